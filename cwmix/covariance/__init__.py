@@ -1,0 +1,1 @@
+"""Scatter matrices in, structured covariances out."""

@@ -1,0 +1,79 @@
+"""What the density parts ask of a covariance structure."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cwmix.arrays import Array
+
+# Arrays of shape (S, K, ...): a value that components share is repeated along K, so that starts
+# and components can be picked, reordered or duplicated by plain indexing. A dense state holds
+# "covariance", (S, K, d, d). A structure that constrains the means also holds "mean", (S, K, d).
+State = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Smooth local coordinates around one fitted state, for standard errors.
+
+    `at` maps steps `(B, size)` to states with B starts; a zero step gives the fitted state. The
+    coordinates are free of units and have no redundancy. Active constraints are held fixed and
+    named in `boundary`.
+    """
+
+    size: int
+    at: Callable[[Array], State]
+    boundary: tuple[str, ...] = ()
+
+
+class Structure(ABC):
+    """A family of covariance matrices: frozen options, with neither rows nor estimates.
+
+    Everything is in the user's units. Methods run with NumPy's floating-point warnings off; a
+    start whose input is singular or not finite gets NaN and must not disturb the others.
+    """
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The label in tables."""
+
+    @abstractmethod
+    def fit(self, mass: Array, mean: Array, scatter: Array, previous: State | None) -> State:
+        """Lower the sum of mass * (log|Sigma| + tr(Sigma^-1 scatter)) over components.
+
+        `mass` is (S, K), `mean` (S, K, d) and `scatter` (S, K, d, d), already divided by the
+        mass. The result is never worse than `previous`; without one, it is a good fresh start.
+        """
+
+    @abstractmethod
+    def n_params(self, k: int, d: int, state: State) -> int:
+        """Free parameters of the k covariances, for a state with one start."""
+
+    @abstractmethod
+    def chart(self, state: State) -> Chart:
+        """Coordinates around a state with one start."""
+
+    def check(self, names: tuple[str, ...]) -> "Structure":
+        """This structure for the named variables, in canonical form, or an `InputError`."""
+        return self
+
+    def contains(self, other: "Structure") -> bool:
+        """Whether every set of covariances that `other` allows is allowed here."""
+        return self == other
+
+    def adopt(self, other: "Structure", state: State) -> State:
+        """The same covariances as a state of this structure, given that it contains `other`."""
+        return state
+
+    def refine(self, mass: Array, scatter: Array, state: State) -> State:
+        """A costlier search over discrete choices, run now and then; never worse than `state`."""
+        return state
+
+    def rows_needed(self, d: int) -> int:
+        """The most rows onto which one component can collapse; 0 if sharing rules that out."""
+        return d
+
+    def notes(self, state: State) -> list[str]:
+        """What a summary should say of a state with one start, such as an active bound."""
+        return []
