@@ -1,0 +1,73 @@
+# Every target sets up what it needs in .venv. `make test PYTHON=python3.13` picks the Python
+# when that folder is first made.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+UV := "$(BIN)/uv"
+INSTALL := $(UV) pip install --quiet --python "$(BIN)/python"
+OLDEST := .venv/oldest
+NOTEBOOK_RUNS := $(addsuffix .run,$(wildcard vignettes/*.ipynb))
+
+# Two processes at a time, each with a pool of BLAS threads, would only get in each other's way.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: demo test lint vignettes notebook-runs $(NOTEBOOK_RUNS) benchmarks
+.PHONY: build check-package check-install test-oldest
+
+demo: .venv/has-package
+	"$(BIN)/python" scripts/demo.py
+
+test: .venv/has-tools
+	$(ONE_THREAD) "$(BIN)/python" -m pytest -n 2
+
+lint: .venv/has-tools
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" cwmix
+
+vignettes: .venv/has-tools
+	$(MAKE) --no-print-directory --jobs 2 notebook-runs
+
+notebook-runs: $(NOTEBOOK_RUNS)
+
+# With CWMIX_DATA naming a folder without the published tables, datasets.fetch downloads nothing.
+$(NOTEBOOK_RUNS): %.run:
+	$(ONE_THREAD) CWMIX_DATA="$(CURDIR)/data" "$(BIN)/jupyter-execute" --timeout 300 $*
+
+benchmarks: .venv/has-tools
+	"$(BIN)/python" -m benchmarks
+
+# uv builds the sdist, then the wheel from the sdist, so a file missing from either shows.
+build: .venv/has-uv
+	rm -rf dist
+	$(UV) build --quiet --python "$(BIN)/python"
+
+check-package: build
+	bash scripts/check_install.sh "$(CURDIR)"/dist/*.whl
+
+check-install: check-package
+	bash scripts/check_install.sh "$(CURDIR)"/dist/*.tar.gz
+	bash scripts/check_install.sh "git+file://$(CURDIR)"
+
+# The test tools have no lower bounds, so the others' are worked out first and then held fixed.
+# Recent pyarrow needs NumPy 2 without declaring it, and recent pyparsing warns in old matplotlib.
+test-oldest: .venv/has-uv
+	$(UV) venv --quiet --clear --python "$(BIN)/python" $(OLDEST)
+	$(UV) pip compile --quiet --python $(OLDEST) --resolution lowest-direct --no-deps \
+		--extra plot --extra fetch --extra sklearn --extra dask pyproject.toml > $(OLDEST)/bounds.txt
+	$(UV) pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/bounds.txt \
+		--editable ".[test]" "pyarrow<18" "pyparsing<3.3"
+	$(ONE_THREAD) $(OLDEST)/bin/python -m pytest -n 2
+
+.venv/has-uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cwmix needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check uv
+	touch $@
+
+.venv/has-package: pyproject.toml .venv/has-uv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/has-tools: pyproject.toml .venv/has-uv
+	$(INSTALL) --editable ".[test]"
+	touch $@
