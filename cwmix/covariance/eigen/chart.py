@@ -1,0 +1,124 @@
+"""Local coordinates for the eigen-decomposition structures."""
+
+import numpy as np
+from scipy.linalg import helmert, null_space
+
+from cwmix.arrays import Array
+from cwmix.covariance.eigen.axes import compose, diagonal, express, principal_axes, rotation
+from cwmix.covariance.eigen.fitting import AFFINE_CODES
+from cwmix.covariance.eigen.reference import whiten
+from cwmix.covariance.structure import Chart, State
+from cwmix.linalg import eigh, inverse_cholesky
+
+# Log variances this close are tied. They are recomputed from matrices, so allow for rounding.
+_TIE = 1e-7
+
+
+def eigen_chart(
+    code: str, ratio: float, relative: bool, state: State, boundary: tuple[str, ...]
+) -> Chart:
+    """Coordinates in which covariance g is B M_g diag(values_g) M_g' B', with M_g a frame.
+
+    They are steps in the log values, then turns or shears of the frames, then steps in B, the
+    factor of the reference, which moves only if a bound is held against it.
+    """
+    covariance = state["covariance"][0]
+    k, d, _ = covariance.shape
+    held_by_reference = bool(boundary) and "reference" in state
+    sheared = code in AFFINE_CODES and (not boundary or (relative and not held_by_reference))
+    factor = np.eye(d)
+    if held_by_reference:
+        factor, whitened = whiten(state["reference"][0, 0], covariance)
+        values, frames = eigh(whitened)
+    else:
+        values, frames = _frames(code, state, sheared)
+
+    basis = _log_value_basis(code, k, d)
+    if boundary:
+        by_axis = relative and not held_by_reference
+        basis = basis @ null_space(_ties(np.log(values), np.log(ratio), by_axis) @ basis, 1e-9)
+    below = np.tril_indices(d, -1)
+    units = _frame_units(values, below, sheared, code[2])
+    reference_entries = np.tril_indices(d if held_by_reference else 0)
+    ends = np.cumsum([basis.shape[1], units.size, len(reference_entries[0])])
+
+    def at(steps: Array) -> State:
+        count = len(steps)
+        log_steps, frame_steps, reference_steps = np.split(steps, ends[:2], 1)
+        moved = frames
+        if units.size:
+            lower = np.zeros((count, len(units), d, d))
+            lower[:, :, *below] = frame_steps.reshape(count, *units.shape) * units
+            moved = frames @ (
+                np.eye(d) + lower if sheared else rotation(lower - lower.swapaxes(2, 3))
+            )
+        stretch = np.tile(np.eye(d), (count, 1, 1, 1))
+        stretch[:, 0, *reference_entries] += reference_steps
+        outer = factor @ stretch
+        new = {
+            "covariance": compose(
+                outer @ moved, values * np.exp(log_steps @ basis.T).reshape(count, k, d)
+            )
+        }
+        if "axes" in state:
+            new["axes"] = np.broadcast_to(moved, (count, k, d, d))
+        if held_by_reference:
+            new["reference"] = (outer @ outer.swapaxes(2, 3)).repeat(k, 1)
+        return {key: value.repeat(count, 0) for key, value in state.items()} | new
+
+    chart = Chart(int(ends[-1]), at, boundary)
+    return _without_redundancy(chart, covariance) if boundary else chart
+
+
+def _frames(code: str, state: State, sheared: bool) -> tuple[Array, Array]:
+    """Values `(K, d)` and frames `(K, d, d)` that compose to the covariances."""
+    covariance = state["covariance"][0]
+    if sheared:
+        factor, _ = whiten(covariance, covariance)
+        roots = diagonal(factor)
+        return roots**2, factor / roots[:, None]
+    if code[2] == "V":
+        return principal_axes(covariance)
+    if code[2] == "I":
+        frame = np.eye(covariance.shape[1])
+    else:
+        frame = state["axes"][0, 0] if "axes" in state else principal_axes(covariance[0])[1]
+    return diagonal(express(covariance, frame)), np.broadcast_to(frame, covariance.shape)
+
+
+def _log_value_basis(code: str, k: int, d: int) -> Array:
+    """Columns that span the changes the structure allows in the K * d log values."""
+    across = {"I": np.ones((k, 0)), "E": np.ones((k, 1)), "V": np.eye(k)}
+    volumes = np.kron(across[code[0]], np.ones((d, 1)))
+    return np.hstack([volumes, np.kron(across[code[1]], helmert(d).T)])
+
+
+def _frame_units(values: Array, below: tuple[Array, ...], sheared: bool, letter: str) -> Array:
+    """The shear or angle in each plane that changes a correlation by about one."""
+    quotient = np.sqrt(values[:, below[0]] / values[:, below[1]])
+    units = quotient if sheared else 1.0 / np.maximum(np.abs(quotient - 1.0 / quotient), 1.0)
+    return {"I": units[:0], "E": units.min(0, keepdims=True), "V": units}[letter]
+
+
+def _ties(logs: Array, width: float, by_axis: bool) -> Array:
+    """Contrasts that vanish when the log values at the two ends of a bound move together."""
+    cells = np.arange(logs.size).reshape(logs.shape)
+    identity = np.eye(logs.size)
+    contrasts = [identity[:0]]
+    for group in cells.T if by_axis else [cells.ravel()]:
+        members = logs.ravel()[group]
+        if np.ptp(members) >= width - _TIE:
+            ends = group[(members >= members.max() - _TIE) | (members <= members.min() + _TIE)]
+            contrasts.append(identity[ends[1:]] - identity[ends[0]])
+    return np.vstack(contrasts)
+
+
+def _without_redundancy(chart: Chart, covariance: Array) -> Chart:
+    """Drop the directions that change nothing, such as a turn between two clipped axes."""
+    step = 1e-5
+    steps = step * np.eye(chart.size)
+    change = chart.at(steps)["covariance"] - chart.at(-steps)["covariance"]
+    slopes = express(change, inverse_cholesky(covariance).swapaxes(1, 2)) / (2 * step)
+    directions, sizes, _ = np.linalg.svd(slopes.reshape(chart.size, -1), full_matrices=False)
+    kept = directions[:, sizes > 1e-6].T
+    return Chart(len(kept), lambda steps: chart.at(steps @ kept), chart.boundary)
