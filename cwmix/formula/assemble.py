@@ -1,0 +1,118 @@
+"""A design from a plan, column types and transform state, whether learned now or loaded."""
+
+from collections import Counter
+
+from cwmix.errors import InputError
+from cwmix.formula.design import Design, Recipe, Variable
+from cwmix.formula.factors import Coded
+from cwmix.formula.layout import Layout, check_factor, lay_out
+from cwmix.formula.plan import Plan, Request, columns_of
+from cwmix.formula.rows import linear_columns
+from cwmix.formula.scope import Scope, is_logical
+from cwmix.formula.syntax import Node, call, column
+from cwmix.formula.terms import term_key
+from cwmix.formula.wording import listing, suggestion
+
+
+def assemble(request: Request, plan: Plan, scope: Scope) -> Design:
+    """Evaluate each expression once, to find its levels or its width, and name the results."""
+    response_levels = [_levels(node, scope, "The response") for node in plan.response]
+    if len(response_levels) > 1 and any(response_levels):
+        raise InputError(
+            f"cbind() needs counts of successes and failures, but "
+            f"{listing(n.text for n, found in zip(plan.response, response_levels) if found)} "
+            "is categorical. Give a categorical response alone."
+        )
+    for offset in plan.regression.offsets:
+        scope.value(offset)
+    predictors, concomitant = lay_out(plan.regression, scope), lay_out(plan.concomitant, scope)
+    nodes = _variable_nodes(request, plan, scope)
+    variables = [Variable(n.text, _levels(n, scope, "The variable"), n.columns) for n in nodes]
+    position = {b.term[0].key: b.start for b in predictors.blocks if len(b.term) == 1}
+    return Design(
+        request=request,
+        response=tuple(node.text for node in plan.response),
+        response_levels=response_levels[0] if response_levels else None,
+        response_columns=columns_of(plan.response),
+        terms=predictors.names,
+        intercept=predictors.intercept,
+        shared=_shared(plan, predictors),
+        predictor_columns=columns_of(plan.regression.nodes),
+        offset_columns=columns_of(plan.regression.offsets),
+        linear={name: position[column(name).key] for name in linear_columns(plan, scope.schema)},
+        concomitant_terms=concomitant.names,
+        concomitant_columns=columns_of(plan.concomitant.nodes),
+        variables=tuple(variables),
+        group=plan.group,
+        recipe=Recipe(
+            plan,
+            dict(scope.schema),
+            scope.state,
+            predictors,
+            concomitant,
+            nodes,
+            _column_levels(request, plan, scope),
+        ),
+    )
+
+
+def _levels(node: Node, scope: Scope, role: str) -> tuple | None:
+    """Return the levels of an expression that must be a single column."""
+    if node.is_column and scope.schema[node.text].levels is None:
+        return None
+    value = scope.value(node)
+    if isinstance(value, Coded):
+        return check_factor(value, node.text).levels
+    if value.ndim > 1:
+        raise InputError(
+            f"{role} {node.text} is a basis of {len(value)} columns, but must be a single one. "
+            f"Use {listing(node.columns)} itself."
+        )
+    return None
+
+
+def _variable_nodes(request: Request, plan: Plan, scope: Scope) -> list[Node]:
+    names = Counter(node.text for node in plan.variables)
+    if repeated := [name for name, number in names.items() if number > 1]:
+        raise InputError(f"Two variables are both named {listing(repeated)}. Rename the column.")
+    for name in request.categorical:
+        if name not in names:
+            raise InputError(
+                f"density names {name!r}, which is not among the variables that get a density "
+                f"({listing(names)}).{suggestion(str(name), names)}"
+            )
+    forced = set(request.categorical)
+    if request.variables is None:
+        forced.update(plan.factored)
+    return [
+        call("factor", node.text, [node])
+        if node.text in forced or is_logical(node, scope.schema)
+        else node
+        for node in plan.variables
+    ]
+
+
+def _shared(plan: Plan, layout: Layout) -> tuple[int, ...]:
+    keys = {term_key(term) for term in plan.shared.terms}
+    found = {0} if plan.shared.intercept else set()
+    for block in layout.blocks if keys else ():
+        if term_key(block.term) in keys:
+            found.update(range(block.start, block.stop))
+    for label in plan.shared_labels:
+        if label not in layout.names:
+            raise InputError(
+                f"shared names {label!r}, which is not among the regression's columns "
+                f"({listing(layout.names)}).{suggestion(label, layout.names)}"
+            )
+        found.add(layout.names.index(label))
+    return tuple(sorted(found))
+
+
+def _column_levels(request: Request, plan: Plan, scope: Scope) -> dict[str, tuple | None]:
+    levels: dict[str, tuple | None] = {}
+    for name, kind in scope.schema.items():
+        levels[name] = (False, True) if kind.logical else kind.levels
+        # A custom part gets the numbers themselves, whatever a formula makes of them.
+        if kind.is_number and name in plan.factored and name not in request.columns:
+            levels[name] = tuple(sorted(scope.state[plan.factored[name].key]["levels"]))
+    return levels

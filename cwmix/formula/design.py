@@ -1,0 +1,199 @@
+"""A learned design, and the tables of numbers that it makes from frames."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.formula.columns import ColumnType, factorize, read_column_as
+from cwmix.formula.factors import Coded
+from cwmix.formula.frames import as_frame, get_column
+from cwmix.formula.layout import Layout
+from cwmix.formula.plan import Plan, Request, columns_of
+from cwmix.formula.rows import gap_rules
+from cwmix.formula.scope import Scope, Value
+from cwmix.formula.syntax import Node, column
+from cwmix.formula.transforms import State
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable that gets a density: its name, its levels if categorical, its raw columns."""
+
+    name: str
+    levels: tuple | None
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The kept rows of a frame as float64 arrays, with rows on the last axis.
+
+    `keep` marks them among the frame's rows, and `n_missing` counts those dropped for gaps.
+    Categorical entries of `variables` and `columns` hold codes. `groups` holds positions in
+    `group_labels`, which is sorted. Arrays may be views of each other, never of the frame.
+    """
+
+    keep: np.ndarray
+    n_missing: int
+    response: np.ndarray | None
+    predictors: np.ndarray | None
+    offset: np.ndarray | None
+    concomitant: np.ndarray | None
+    variables: dict[str, np.ndarray]
+    columns: dict[str, np.ndarray]
+    groups: np.ndarray | None
+    group_labels: pd.Index | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a design computes its arrays."""
+
+    plan: Plan
+    schema: dict[str, ColumnType]
+    state: dict[str, State]
+    predictors: Layout
+    concomitant: Layout
+    variables: list[Node]
+    levels: dict[str, tuple | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All that was learned from the training frame. It holds no rows.
+
+    `terms` and `concomitant_terms` name the design columns, and the ``*_columns`` members the raw
+    columns behind them. `shared` holds positions in `terms`. `linear` gives the position of each
+    numeric column that enters the regression only as itself.
+    """
+
+    request: Request
+    response: tuple[str, ...]
+    response_levels: tuple | None
+    response_columns: tuple[str, ...]
+    terms: tuple[str, ...]
+    intercept: bool
+    shared: tuple[int, ...]
+    predictor_columns: tuple[str, ...]
+    offset_columns: tuple[str, ...]
+    linear: dict[str, int]
+    concomitant_terms: tuple[str, ...]
+    concomitant_columns: tuple[str, ...]
+    variables: tuple[Variable, ...]
+    group: str | None
+    recipe: Recipe = field(repr=False)
+
+    def levels(self, column: str) -> tuple | None:
+        """Return the levels of a raw column, or None if the model reads it as a number."""
+        return self.recipe.levels.get(column)
+
+    def build(
+        self,
+        frame: pd.DataFrame,
+        *,
+        response: bool = True,
+        regression: bool = True,
+        gaps: bool = False,
+    ) -> Table:
+        """Make the table for new data, with the training levels and transform state.
+
+        Parameters
+        ----------
+        frame : DataFrame
+        response, regression : bool
+            Whether to build the response, and the predictors and offset.
+        gaps : bool
+            Keep the rows whose gaps ``missing="em"`` could integrate out, even if nothing
+            is observed in them. Other rows with gaps are never kept.
+        """
+        frame = as_frame(frame)
+        plan, schema = self.recipe.plan, self.recipe.schema
+        nodes = [*plan.concomitant.nodes, *plan.variables, *(plan.response if response else ())]
+        names = [*columns_of(nodes), *self.request.columns]
+        if regression:
+            names += [*self.predictor_columns, *self.offset_columns]
+        raw = {
+            name: read_column_as(get_column(frame, name), name, schema[name])
+            for name in dict.fromkeys(names)
+        }
+        strict = gap_rules(plan, self.request, schema, regression=regression) if gaps else raw
+        keep = np.ones(len(frame), dtype=bool)
+        for name in strict:
+            if (found := raw[name].gaps()) is not None:
+                keep &= ~found
+        scope = Scope(raw, keep, schema, self.recipe.state)
+        n_missing = len(frame) - scope.size
+        return make_table(self, scope, frame, keep, n_missing, response, regression)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the design as plain JSON values."""
+        from cwmix.formula.storage import design_to_dict
+
+        return design_to_dict(self)
+
+    @staticmethod
+    def from_dict(content: Mapping[str, Any]) -> "Design":
+        """Rebuild a design from `to_dict`, checking its formulas again. No code is run."""
+        from cwmix.formula.storage import design_from_dict
+
+        return design_from_dict(content)
+
+
+def make_table(
+    design: Design,
+    scope: Scope,
+    frame: pd.DataFrame,
+    keep: np.ndarray,
+    n_missing: int,
+    response: bool = True,
+    regression: bool = True,
+) -> Table:
+    recipe, plan = design.recipe, design.recipe.plan
+    outcome = predictors = offset = groups = labels = None
+    if response and plan.response:
+        outcome = np.array([_floats(scope.value(node)) for node in plan.response])
+        if len(outcome) > 1:
+            outcome[:, np.isnan(outcome).any(axis=0)] = np.nan
+    if regression and plan.response:
+        predictors = recipe.predictors.fill(scope)
+        if plan.regression.offsets:
+            offset = np.sum([_floats(scope.value(n)) for n in plan.regression.offsets], axis=0)
+    concomitant = recipe.concomitant.fill(scope) if design.concomitant_terms else None
+    variables = {}
+    for variable, node in zip(design.variables, recipe.variables):
+        if predictors is not None and node.is_column and node.text in design.linear:
+            variables[variable.name] = predictors[design.linear[node.text]]
+        else:
+            variables[variable.name] = np.array(_floats(scope.value(node)))
+    columns = {n: np.array(_floats(scope.value(column(n)))) for n in design.request.columns}
+    if design.group is not None and design.group in frame.columns:
+        groups, labels = _groups(get_column(frame, design.group), scope.rows, design.group)
+    return Table(
+        keep,
+        n_missing,
+        outcome,
+        predictors,
+        offset,
+        concomitant,
+        variables,
+        columns,
+        groups,
+        labels,
+    )
+
+
+def _floats(value: Value) -> np.ndarray:
+    return value.as_float() if isinstance(value, Coded) else value
+
+
+def _groups(ids: pd.Series, rows: np.ndarray | None, name: str) -> tuple[np.ndarray, pd.Index]:
+    codes, labels = factorize(ids if rows is None else ids.iloc[rows], name, sort=True)
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = labels.astype(labels.categories.dtype)
+    if alone := np.count_nonzero(codes < 0):
+        codes = np.where(codes < 0, len(labels) - 1 + np.cumsum(codes < 0), codes)
+        labels = pd.Index([*labels, *[None] * alone], dtype=object)
+    return codes, labels.rename(name)

@@ -1,0 +1,86 @@
+"""Any supported table as a pandas frame."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.errors import InputError
+from cwmix.formula.wording import no_column
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return `data` as a new, shallow pandas frame with text column names.
+
+    Parameters
+    ----------
+    data : pandas or polars frame, Arrow table, dict, list of dicts or Series
+        A Series, or a dict of single values, is one row.
+
+    Examples
+    --------
+    >>> as_frame({0: [1.5, 2.5], "g": ["a", "b"]}).columns.tolist()
+    ['0', 'g']
+    """
+    frame = _convert(data)
+    names = frame.columns.tolist()
+    if not all(type(name) is str for name in names):
+        frame.columns = pd.Index([str(name) for name in names])
+    return frame
+
+
+def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
+    try:
+        found = frame[name]
+    except KeyError:
+        raise InputError(no_column(name, frame.columns)) from None
+    if isinstance(found, pd.DataFrame):
+        raise InputError(
+            f"The data has {found.shape[1]} columns named {name!r}. Rename or drop all but one."
+        )
+    return found
+
+
+def _convert(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    library, kind = type(data).__module__.partition(".")[0], type(data).__name__
+    if library == "pyarrow" and kind in ("Table", "RecordBatch"):
+        return data.to_pandas()
+    if library == "polars" and kind in ("DataFrame", "LazyFrame"):
+        return pd.DataFrame({s.name: _from_polars(s) for s in data.lazy().collect()}, copy=False)
+    if isinstance(data, Mapping):
+        one_row = data and not any(pd.api.types.is_list_like(value) for value in data.values())
+        return _construct([dict(data)] if one_row else dict(data))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _construct(data)
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        return _construct(data)
+    raise InputError(
+        "data must have named columns (a pandas or polars frame, an Arrow table or a dict), but "
+        f"it is a {library}.{kind}. Try pandas.DataFrame(data, columns=[...])."
+    )
+
+
+def _construct(data: Any) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(data)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"data can't be read as a table ({error}). Give one-dimensional columns of one length."
+        ) from None
+
+
+def _from_polars(series: Any) -> Any:
+    # Column by column, because polars' own to_pandas() needs pyarrow.
+    kind = type(series.dtype).__name__
+    if kind == "Enum":
+        return pd.Categorical(series.to_numpy(), categories=series.dtype.categories.to_list())
+    if kind == "Categorical":
+        return pd.Categorical(series.to_numpy())
+    if series.dtype.is_nested():
+        return pd.Series(series.to_list(), dtype=object)
+    return series.to_numpy()

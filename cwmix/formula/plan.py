@@ -1,0 +1,259 @@
+"""What the formulas of one model ask for, worked out from the column names alone."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cwmix.errors import InputError
+from cwmix.formula.syntax import Node, column, parse
+from cwmix.formula.terms import Side, expand, term_key, term_text
+from cwmix.formula.wording import listing, no_column, shorten
+
+
+@dataclass(frozen=True)
+class Request:
+    """The formulas and options that decide a design.
+
+    Attributes
+    ----------
+    regression : str or None
+        Two-sided formula, which may end in ``| id``.
+    variables : str or None
+        One-sided formula of the variables that get a density; it may end in ``| id``.
+    default_variables : bool
+        Without `variables`, give a density to the raw predictor columns.
+    concomitant : str or None
+        One-sided formula for the mixing weights.
+    shared : str, tuple of str or None
+        Terms with one coefficient for all components. Those absent from the regression are added.
+    categorical : tuple of str
+        Modelled variables to treat as categorical, in the density only.
+    columns : tuple of str
+        Raw columns that custom parts read.
+    reserved : tuple of str
+        Columns that ``.`` leaves out.
+    missing : {"drop", "raise", "em"}
+        What to do about gaps.
+    """
+
+    regression: str | None = None
+    variables: str | None = None
+    default_variables: bool = False
+    concomitant: str | None = None
+    shared: str | tuple[str, ...] | None = None
+    categorical: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    reserved: tuple[str, ...] = ()
+    missing: str = "drop"
+
+
+def columns_of(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for node in nodes for name in node.columns))
+
+
+@dataclass
+class Plan:
+    """The expressions behind each array of a table."""
+
+    response: list[Node] = field(default_factory=list)
+    regression: Side = field(default_factory=Side)
+    concomitant: Side = field(default_factory=Side)
+    variables: list[Node] = field(default_factory=list)
+    shared: Side = field(default_factory=Side)
+    shared_labels: list[str] = field(default_factory=list)  # Single columns, such as g[T.b].
+    group: str | None = None
+    names: tuple[str, ...] = ()  # Enough of the frame's names to make this plan again.
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        sides = (self.regression.nodes, self.regression.offsets, self.concomitant.nodes)
+        return [*self.response, *(node for side in sides for node in side), *self.variables]
+
+    @cached_property
+    def factored(self) -> dict[str, Node]:
+        """The call that makes a factor of each column that is wrapped in one."""
+        found: dict[str, Node] = {}
+        pending = self.nodes[::-1]
+        while pending:
+            node = pending.pop()
+            if node.head in ("factor", "relevel") and node.args and node.args[0].is_column:
+                found.setdefault(node.args[0].text, node)
+            pending.extend(node.args)
+        return found
+
+
+def make_plan(request: Request, names: Sequence[str]) -> Plan:
+    """Parse and cross-check the formulas of `request`, for a frame with the columns `names`."""
+    if request.missing not in ("drop", "raise", "em"):
+        raise InputError(f'missing must be "drop", "raise" or "em", not {request.missing!r}.')
+    known = dict.fromkeys(names)
+    for name in request.columns:
+        if name not in known:
+            raise InputError(no_column(name, known))
+    plan = Plan()
+    mentioned = set(request.columns)
+
+    def read(text: str | None, option: str, example: str) -> Node | None:
+        if text is None:
+            return None
+        left, right = _sides(text, option, example, known)
+        mentioned.update(right.columns, left.columns if left else ())
+        if left is not None:
+            plan.response = _response(left)
+        return right if option == "concomitant" else _take_group(right, plan)
+
+    def dot(*taken: str) -> Callable[[], list[str]]:
+        def others() -> list[str]:
+            skip = {*taken, *request.reserved, *columns_of(plan.response), plan.group}
+            found = [name for name in known if name not in skip]
+            mentioned.update(found)
+            return found
+
+        return others
+
+    option = "The formula" if request.regression is None else "covariates"
+    regression = read(request.regression, "The formula", "y ~ x1 + x2")
+    variables = read(request.variables, option, "~ x1 + x2")
+    concomitant = read(request.concomitant, "concomitant", "~ z1 + z2")
+    if regression is not None:
+        plan.regression = expand(regression, dot(), intercept=True)
+    if request.shared is not None:
+        mentioned.update(_share(request.shared, plan, known))
+    if concomitant is not None:
+        outcomes = variables.columns if variables and regression is None else ()
+        plan.concomitant = expand(concomitant, dot(*outcomes), intercept=True)
+        _check_side(plan.concomitant, "concomitant", offsets=False)
+    if variables is not None:
+        side = expand(variables, dot(*columns_of(plan.concomitant.nodes)), intercept=False)
+        plan.variables = _variables(side, option, required=regression is None)
+    elif request.default_variables:
+        plan.variables = [column(name) for name in columns_of(plan.regression.nodes)]
+    if regression is not None:
+        _check_side(plan.regression, "The formula", offsets=True)
+        _check_response_is_apart(plan)
+    plan.names = tuple(name for name in known if name in mentioned)
+    return plan
+
+
+def _sides(
+    text: str, option: str, example: str, known: Collection[str]
+) -> tuple[Node | None, Node]:
+    two_sided = not example.startswith("~")
+    if not isinstance(text, str) or "~" not in text:
+        raise InputError(
+            f'{option} must be text with a ~, such as "{example}", not {shorten(repr(text))}.'
+        )
+    tree = parse(text, known)
+    if tree.head != "~" or len(tree.args) != 1 + two_sided:
+        need = "needs a response" if two_sided else "takes nothing"
+        raise InputError(
+            f'{option} {need} on the left of a single ~, as in "{example}"; '
+            f"found {shorten(text)!r}."
+        )
+    return tree.args[0] if two_sided else None, tree.args[-1]
+
+
+def _take_group(right: Node, plan: Plan) -> Node:
+    if right.head != "|":
+        return right
+    terms, group = right.args
+    while group.head in ("(", "factor") and len(group.args) == 1:
+        group = group.args[0]
+    if not group.is_column or terms.head == "|" or plan.group not in (None, group.text):
+        raise InputError(
+            f'A model has one grouping column, named after |, as in "y ~ x | id"; found '
+            f"{shorten(right.text)!r}. Combine several into one column first."
+        )
+    plan.group = group.text
+    return terms
+
+
+def _response(left: Node) -> list[Node]:
+    while left.head == "(":
+        left = left.args[0]
+    if left.head == "~":
+        raise InputError(f"A formula has one ~, but there is another in {shorten(left.text)!r}.")
+    # R would add these and statsmodels would stack them, so neither reading is safe.
+    if left.head == "+" and all(arg.head != "negative" and arg.columns for arg in left.args):
+        raise InputError(
+            f"The response {shorten(left.text)!r} is ambiguous. Write I({shorten(left.text)}) for "
+            "the sum, or cbind(successes, failures) for a binomial response."
+        )
+    if left.head == "cbind" and len(left.args) != 2:
+        raise InputError(f"{left.text} must have two columns: cbind(successes, failures).")
+    if not left.columns:
+        raise InputError(
+            f"The response {shorten(left.text)} uses no column. If it is a column's name, put it "
+            "in `backticks`."
+        )
+    return list(left.args) if left.head == "cbind" else [left]
+
+
+def _share(shared: str | tuple[str, ...], plan: Plan, known: Collection[str]) -> list[str]:
+    """Record the shared terms, add them to the regression and return the columns named."""
+    items = [shared] if isinstance(shared, str) else shared
+    if not isinstance(items, tuple | list) or not all(isinstance(item, str) for item in items):
+        raise InputError(f'shared must name terms, as in "~ a + b" or ["a", "b"], not {shared!r}.')
+    if not plan.response:
+        raise InputError("shared names regression terms, but the model has no regression.")
+    regression, named = plan.regression, []
+    present = {term_key(term): term for term in regression.terms}
+    for item in items:
+        if item.endswith("]") and item not in known:
+            plan.shared_labels.append(item)
+            continue
+        if item.strip("~ ") == ".":
+            plan.shared.terms += regression.terms
+            continue
+        tree = column(item) if item in known else parse(item, {*known, "Intercept"})
+        if tree.head == "~" and len(tree.args) == 1:
+            tree = tree.args[0]
+        named += tree.columns
+        side = expand(tree, lambda: columns_of(regression.nodes), intercept=False)
+        if side.offsets:
+            raise InputError(f"{side.offsets[0].text} has no coefficient: move it to the formula.")
+        plan.shared.intercept |= side.intercept
+        for term in side.terms:
+            if term_text(term) == "Intercept" and "`Intercept`" not in item:
+                plan.shared.intercept = True
+            else:
+                plan.shared.terms.append(present.setdefault(term_key(term), term))
+    regression.terms = sorted(present.values(), key=len)
+    regression.intercept |= plan.shared.intercept
+    if "Intercept" not in known and "Intercept" in columns_of(regression.nodes):
+        raise InputError("In shared, Intercept must be a term of its own.")
+    return named
+
+
+def _check_side(side: Side, option: str, *, offsets: bool) -> None:
+    if side.offsets and not offsets:
+        raise InputError(f"{option} takes no offset; found {side.offsets[0].text}.")
+    if not side.terms and not side.intercept:
+        raise InputError(f"{option} has no terms and no intercept. Write 1 for an intercept alone.")
+
+
+def _variables(side: Side, option: str, *, required: bool) -> list[Node]:
+    for term in [*side.terms, *((offset,) for offset in side.offsets)]:
+        if len(term) > 1 or term[0].head == "offset":
+            raise InputError(
+                f"{option} lists the variables that get a density, so it takes no interaction "
+                f"or offset; found {term_text(term)}. Join the variables with +."
+            )
+    if required and not side.terms:
+        raise InputError(f'{option} names no variable. List some, as in "~ x1 + x2".')
+    return side.nodes
+
+
+def _check_response_is_apart(plan: Plan) -> None:
+    # I(y - x) ~ x is a model; one whose response follows from its right side is not.
+    response = columns_of(plan.response)
+    uses = {
+        "the predictors": plan.regression.nodes,
+        "covariates": plan.variables,
+        "concomitant": plan.concomitant.nodes,
+    }
+    for place, nodes in uses.items():
+        if set(response) <= set(columns_of(nodes)):
+            raise InputError(
+                f"The response {listing(response)} also appears in {place}. Remove it there."
+            )

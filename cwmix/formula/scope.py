@@ -1,0 +1,175 @@
+"""The value of an expression on a set of rows."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cwmix.errors import InputError
+from cwmix.formula.columns import ColumnType, RawColumn
+from cwmix.formula.factors import CONTRAST_NAMES, Coded, Contrast, as_coded, as_level
+from cwmix.formula.functions import FUNCTIONS, number
+from cwmix.formula.syntax import LOGICAL_OPERATORS, Node
+from cwmix.formula.transforms import TRANSFORMS, State
+from cwmix.formula.wording import count, listing, shorten
+
+Value = np.ndarray | Coded  # An array is (n,), or (columns, n) for a basis.
+
+
+def is_logical(node: Node, schema: Mapping[str, ColumnType]) -> bool:
+    while node.head in ("I", "(") and node.args:
+        node = node.args[0]
+    return schema[node.text].logical if node.is_column else node.head in LOGICAL_OPERATORS
+
+
+class Scope:
+    """Evaluates expressions on the kept rows, with the types and state of a design."""
+
+    def __init__(
+        self,
+        raw: Mapping[str, RawColumn],
+        keep: np.ndarray,
+        schema: Mapping[str, ColumnType],
+        state: dict[str, State],
+    ) -> None:
+        self.raw, self.schema, self.state = raw, schema, state
+        self.size = int(np.count_nonzero(keep))
+        self.rows = None if self.size == len(keep) else keep
+        self._values: dict[str, Value] = {}
+
+    def value(self, node: Node) -> Value:
+        """Evaluate a whole term: finite, but for gaps in its columns."""
+        if node.key in self._values:
+            return self._values[node.key]
+        with np.errstate(all="ignore"):
+            value = self.evaluate(node)
+        if np.ndim(value.codes if isinstance(value, Coded) else value) == 0 or not isinstance(
+            value, np.ndarray | Coded
+        ):
+            raise InputError(f"{shorten(node.text)} is not a column: it doesn't vary by row.")
+        if isinstance(value, np.ndarray):
+            self._check_finite(value, node)
+            if node.is_column:
+                return value  # Keeping these would hold a second copy of the data.
+        self._values[node.key] = value
+        return value
+
+    def evaluate(self, node: Node) -> Any:
+        if node.is_column:
+            return self._column(node.text)
+        if node.head == "constant":
+            return node.value
+        if node.head in ("dot", ":", "~"):
+            raise InputError(
+                f"In {shorten(node.text)!r}: the symbols . : and ~ build terms, and mean nothing "
+                "inside a function or on the left of ~. Name the columns, and multiply with *."
+            )
+        values = [self.evaluate(arg) for arg in node.args]
+        args = [value for word, value in zip(node.keywords, values) if word is None]
+        options = {word: value for word, value in zip(node.keywords, values) if word}
+        try:
+            if node.head in FUNCTIONS:
+                return FUNCTIONS[node.head](*args, **options)
+            if not args or not node.args[0].columns:
+                raise ValueError("its first argument must be a column")
+            if node.head in TRANSFORMS:
+                return self._transform(node, args, options)
+            return self._factor(node, args, options)
+        except InputError:
+            raise
+        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+            reason = re.sub(r"^\S+\(\) ", "it ", str(error))
+            if "positional argument" in reason:
+                reason = "it has the wrong number of arguments"
+            raise InputError(f"Can't compute {shorten(node.text)}: {reason}.") from None
+
+    def learn(self, node: Node, x: Value, args: list, options: dict) -> State:
+        """Return the state of the transform or factor at `node`, which is applied to `x`."""
+        return self.state[node.key]
+
+    def _column(self, name: str) -> Value:
+        values, levels = self.raw[name].take(self.rows), self.schema[name].levels
+        return values.recode(levels or (), name) if isinstance(values, Coded) else values
+
+    def _transform(self, node: Node, args: list, options: dict) -> Any:
+        x = number(args[0])
+        if np.ndim(x) == 0:
+            raise ValueError("its first argument must vary by row")
+        self._check_finite(x, node.args[0])
+        return TRANSFORMS[node.head].apply(x, self.learn(node, x, args[1:], options))
+
+    def _factor(self, node: Node, args: list, options: dict) -> Coded:
+        name = node.args[0].text
+        x = as_coded(args[0] if isinstance(args[0], Coded) else number(args[0]), name)
+        if not isinstance(args[0], Coded):
+            self._check_finite(args[0], node.args[0])
+        if is_logical(node.args[0], self.schema) and set(x.levels) <= {0, 1}:
+            x = Coded(x.codes, tuple(map(bool, x.levels)))
+        state = self.learn(node, x, args[1:], options)
+        return x.recode(state["levels"], name, state["contrast"])
+
+    def _check_finite(self, value: np.ndarray, node: Node) -> None:
+        if np.isfinite(value).all():
+            return
+        bad = ~np.isfinite(np.atleast_2d(value)).all(axis=0)
+        inputs = {name: self._column(name) for name in node.columns}
+        for values in inputs.values():
+            bad &= values.codes >= 0 if isinstance(values, Coded) else ~np.isnan(values)
+        if not bad.any():
+            return
+        row = int(bad.argmax())
+        example = ", ".join(
+            f"{name} is {v.levels[v.codes[row]] if isinstance(v, Coded) else format(v[row], 'g')}"
+            for name, v in inputs.items()
+        )
+        raise InputError(
+            f"{shorten(node.text)!r} is infinite or undefined in {count(int(bad.sum()), 'row')}, "
+            f"first where {shorten(example)}. Drop those rows, set them to NaN, or change the term."
+        )
+
+
+class LearningScope(Scope):
+    """A scope that fills in the state from its own rows, counted by their `weights`."""
+
+    weights: np.ndarray | None = None
+
+    def learn(self, node: Node, x: Value, args: list, options: dict) -> State:
+        if node.key not in self.state:
+            if isinstance(x, Coded):
+                learn = _learn_relevel if node.head == "relevel" else _learn_factor
+                state = learn(x, *args, **options)
+            else:
+                seen = ~np.isnan(x)
+                w = np.ones(seen.sum()) if self.weights is None else self.weights[seen]
+                # Weights that average under 1 are no counts, and would leave no degrees of freedom.
+                state = TRANSFORMS[node.head].learn(x[seen], w / min(w.mean(), 1), *args, **options)
+            self.state[node.key] = state
+        return self.state[node.key]
+
+
+def _learn_factor(
+    x: Coded, contrasts: Any = None, *, levels: Any = None, ref: Any = None, reference: Any = None
+) -> State:
+    if isinstance(contrasts, tuple):  # R's second argument is the levels, patsy's the contrasts.
+        contrasts, levels = None, contrasts
+    contrasts = Contrast(x.contrast) if contrasts is None else contrasts
+    if not isinstance(contrasts, Contrast):
+        raise ValueError(f"the contrasts must be one of {', '.join(CONTRAST_NAMES)}")
+    found = x.observed_levels()
+    if levels is not None:
+        order = {as_level(level): position for position, level in enumerate(levels)}
+        if unlisted := [level for level in found if level not in order]:
+            raise ValueError(f"levels leaves out {listing(unlisted)}, which the data has")
+        found.sort(key=order.__getitem__)
+    first = next((r for r in (ref, reference, contrasts.reference) if r is not None), None)
+    if first is not None:
+        first = as_level(first)
+        if first not in found:
+            raise ValueError(f"the reference {first!r} is not among the levels {listing(found)}")
+        found.sort(key=lambda level: level != first)
+    return {"levels": found, "contrast": contrasts.name}
+
+
+def _learn_relevel(x: Coded, ref: Any) -> State:
+    return _learn_factor(x, ref=ref)

@@ -1,0 +1,62 @@
+"""A design as plain JSON: formula text, column types and transform state."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from cwmix.errors import InputError
+from cwmix.formula.assemble import assemble
+from cwmix.formula.columns import ColumnType, RawColumn
+from cwmix.formula.design import Design
+from cwmix.formula.factors import CONTRAST_NAMES, Coded, Level, check_level_count
+from cwmix.formula.plan import Request, columns_of, make_plan
+from cwmix.formula.scope import Scope
+
+
+def design_to_dict(design: Design) -> dict[str, Any]:
+    recipe = design.recipe
+    content = {
+        "request": asdict(design.request),
+        "names": recipe.plan.names,
+        "schema": {name: asdict(kind) for name, kind in recipe.schema.items()},
+        "state": recipe.state,
+    }
+    return json.loads(json.dumps(content))
+
+
+def design_from_dict(content: Mapping[str, Any]) -> Design:
+    try:
+        return _rebuild(json.loads(json.dumps(content, allow_nan=False)))
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"The saved design is damaged: {reason}.") from None
+
+
+def _rebuild(content: dict[str, Any]) -> Design:
+    options = content["request"].items()
+    request = Request(**{key: tuple(v) if isinstance(v, list) else v for key, v in options})
+    plan = make_plan(request, content["names"])
+    schema, raw = {}, {}
+    for name in (*columns_of(plan.nodes), *request.columns):
+        saved = content["schema"][name]
+        levels = None if saved["levels"] is None else _levels(saved["levels"], name)
+        schema[name] = ColumnType(bool(saved["logical"]), levels)
+        raw[name] = RawColumn(np.empty(0) if levels is None else Coded(np.empty(0, int), levels))
+    for key, state in content["state"].items():
+        if "levels" in state:
+            _levels(state["levels"], key)
+            if state["contrast"] not in CONTRAST_NAMES.values():
+                raise ValueError(f"{key} has unknown contrasts")
+    # Evaluating on no rows puts all of the state to use.
+    return assemble(request, plan, Scope(raw, np.empty(0, bool), schema, content["state"]))
+
+
+def _levels(saved: Any, name: str) -> tuple[Level, ...]:
+    is_list = isinstance(saved, list) and all(isinstance(level, Level) for level in saved)
+    if not is_list or not saved or len(set(saved)) < len(saved):
+        raise ValueError(f"the levels of {name} are not a list of distinct labels")
+    check_level_count(len(saved), name)
+    return tuple(saved)

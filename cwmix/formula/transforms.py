@@ -1,0 +1,233 @@
+"""Functions that learn from the training rows, and apply what they learned to any rows.
+
+Each ``learn`` takes the observed values, their frequency weights and the user's options, and
+returns plain JSON. Each ``apply`` takes values and that state.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from formulaic.transforms import basis_spline, poly
+
+from cwmix.formula.factors import Coded
+from cwmix.limits import MAX_BASIS_COLUMNS, MAX_FACTOR_LEVELS
+
+State = dict[str, Any]
+
+
+class Transform(NamedTuple):
+    learn: Callable[..., State]
+    apply: Callable[[np.ndarray, State], Any]
+
+
+def _whole(value: Any, name: str, least: int, most: int = MAX_BASIS_COLUMNS) -> int:
+    if not isinstance(value, float | int) or not least <= value <= most or value % 1:
+        found = f"{value:g}" if isinstance(value, float) else type(value).__name__
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {found}")
+    return int(value)
+
+
+def _mean(x: np.ndarray, w: np.ndarray) -> float:
+    return float(np.average(x, weights=w))
+
+
+def _spread(deviations: np.ndarray, w: np.ndarray, ddof: float = 1) -> float:
+    size = np.abs(deviations).max() or 1.0  # Keeps the squares within range.
+    return float(size * np.sqrt(w @ (deviations / size) ** 2 / (w.sum() - ddof)))
+
+
+def _sd(x: np.ndarray, w: np.ndarray, ddof: float = 1) -> float:
+    return _spread(x - _mean(x, w), w, ddof)
+
+
+def _quantiles(x: np.ndarray, w: np.ndarray, shares: Any) -> np.ndarray:
+    """R's default quantiles of the rows repeated by their weights."""
+    order = np.argsort(x)
+    ends = np.cumsum(w[order])
+    below, fraction = np.divmod((ends[-1] - 1) * np.asarray(shares), 1)
+    low, high = (
+        x[order[np.minimum(np.searchsorted(ends, rank, side="right"), len(x) - 1)]]
+        for rank in (below, below + 1)
+    )
+    return low + fraction * (high - low)
+
+
+def _summary(statistic: Callable[..., Any]) -> Transform:
+    def learn(x: np.ndarray, w: np.ndarray, *, na_rm: bool = True, **options: float) -> State:
+        return {"value": float(statistic(x, w, **options))}
+
+    return Transform(learn, lambda x, state: np.float64(float(state["value"])))
+
+
+def _learn_scale(
+    x: np.ndarray, w: np.ndarray, center: float = True, scale: float = True, ddof: float = 1
+) -> State:
+    middle = _mean(x, w) if center is True else float(center)
+    spread = _spread(x - middle, w, ddof) if scale is True else 1 if scale is False else scale
+    if not spread > 0:
+        raise ValueError("the values are constant, so they have no scale")
+    return {"center": middle, "scale": float(spread)}
+
+
+def _apply_scale(x: np.ndarray, state: State) -> np.ndarray:
+    return (x - float(state["center"])) / float(state["scale"])
+
+
+def _learn_poly(x: np.ndarray, w: np.ndarray, degree: Any = 1, *, raw: bool = False) -> State:
+    degree = _whole(degree, "the degree", 1)
+    if raw:
+        return {"degree": degree}
+    if (distinct := len(np.unique(x))) <= degree:
+        raise ValueError(f"degree {degree} needs more than the {distinct} distinct values found")
+    # formulaic's recurrence, with weights, on a scale where high powers can't overflow.
+    state = _learn_scale(x, w)
+    z = _apply_scale(x, state)
+    alpha: list[float] = []
+    norms: list[float] = []
+    previous, current = np.zeros_like(z), np.ones_like(z)
+    for order in range(degree + 1):
+        norms.append(float(w @ current**2))
+        alpha.append(float(np.divide(w @ (z * current**2), norms[-1])))
+        beta = np.divide(norms[-1], norms[-2]) if order else 0.0
+        previous, current = current, (z - alpha[-1]) * current - beta * previous
+    return state | {"degree": degree, "alpha": alpha, "norms2": norms}
+
+
+def _apply_poly(x: np.ndarray, state: State) -> np.ndarray:
+    degree = _whole(state["degree"], "the degree", 1)
+    if "alpha" not in state:
+        return x ** np.arange(1, degree + 1)[:, None]
+    learned = {name: dict(enumerate(state[name])) for name in ("alpha", "norms2")}
+    return np.array(poly(_apply_scale(x, state), degree, _state=learned)).T
+
+
+def _learn_knots(
+    x: np.ndarray, w: np.ndarray, df: Any, knots: Any, bounds: Any, fixed: int
+) -> list[float]:
+    """Return the boundary and inner knots of a basis with `fixed` columns besides the knots'."""
+    low, high = (x.min(), x.max()) if bounds is None else sorted(bounds)
+    if df is not None and knots is not None:
+        raise ValueError("give df or knots, not both")
+    if df is not None:
+        inside = (low <= x) & (x <= high)
+        shares = np.linspace(0, 1, _whole(df, "df", fixed) - fixed + 2)[1:-1]
+        knots = _quantiles(x[inside], w[inside], shares)
+    inner = np.sort(np.atleast_1d(np.array(() if knots is None else knots, dtype=float)))
+    _whole(len(inner) + fixed, "the number of columns", 1)
+    if low == high or not ((low < inner) & (inner < high)).all():
+        raise ValueError(
+            f"the knots {inner.tolist()} must lie strictly between {low:g} and {high:g}; with "
+            "many tied values, lower df or give knots="
+        )
+    return [float(low), *inner.tolist(), float(high)]
+
+
+def _learn_bs(
+    x: np.ndarray,
+    w: np.ndarray,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: Any = None,
+    upper_bound: Any = None,
+) -> State:
+    degree, intercept = _whole(degree, "the degree", 1), bool(intercept or include_intercept)
+    bounds = boundary_knots or (
+        x.min() if lower_bound is None else lower_bound,
+        x.max() if upper_bound is None else upper_bound,
+    )
+    found = _learn_knots(x, w, df, knots, bounds, degree + intercept)
+    return {"knots": found, "degree": degree, "intercept": intercept}
+
+
+def _padded_knots(state: State, degree: int) -> np.ndarray:
+    _whole(len(state["knots"]), "the number of knots", 2, MAX_BASIS_COLUMNS + 2)
+    return np.pad(np.array(state["knots"], dtype=float), degree, mode="edge")
+
+
+def _apply_bs(x: np.ndarray, state: State) -> np.ndarray:
+    degree = _whole(state["degree"], "the degree", 1)
+    knots = _padded_knots(state, degree)
+    basis = basis_spline(
+        x,
+        degree=degree,
+        include_intercept=bool(state["intercept"]),
+        extrapolation="extend",
+        _state={"knots": knots, "lower_bound": knots[0], "upper_bound": knots[-1]},
+    )
+    return np.array(list(basis.values()))
+
+
+def _learn_ns(
+    x: np.ndarray,
+    w: np.ndarray,
+    df: Any = None,
+    knots: Any = None,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+) -> State:
+    found = _learn_knots(x, w, df, knots, boundary_knots, 1 + bool(intercept))
+    return {"knots": found, "intercept": bool(intercept)}
+
+
+def _apply_ns(x: np.ndarray, state: State) -> np.ndarray:
+    """Cubic B-splines, combined to have no curvature at the boundary and straight beyond it."""
+    from scipy.interpolate import BSpline
+
+    knots = _padded_knots(state, 3)
+    z, knots = ((values - knots[0]) / (knots[-1] - knots[0]) for values in (x, knots))
+    splines = np.eye(len(knots) - 4)[:, 0 if state["intercept"] else 1 :]
+    curvature = BSpline(knots, splines, 3)([0.0, 1.0], nu=2)
+    natural = BSpline(knots, splines @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:], 3)
+    inside = np.clip(z, 0, 1)
+    return natural(inside).T + (z - inside) * natural(inside, nu=1).T
+
+
+def _learn_cut(
+    x: np.ndarray, w: np.ndarray, breaks: Any, *, right: bool = True, include_lowest: bool = False
+) -> State:
+    if isinstance(breaks, tuple):
+        edges = np.unique(np.array(breaks, dtype=float))
+    else:
+        size = _whole(breaks, "breaks", 2, MAX_FACTOR_LEVELS)
+        edges = np.linspace(x.min(), x.max(), size + 1)
+        edges[[0, -1]] += np.ptp(x) * np.array([-0.001, 0.001])
+    # As text, because JSON has no infinity.
+    return {"edges": list(map(str, edges)), "right": bool(right), "ends": bool(include_lowest)}
+
+
+def _apply_cut(x: np.ndarray, state: State) -> Coded:
+    edges = np.array(state["edges"], dtype=float)
+    size = _whole(len(edges) - 1, "the number of intervals", 2, MAX_FACTOR_LEVELS)
+    codes = np.searchsorted(edges, x, side="left" if state["right"] else "right") - 1
+    if state["ends"]:
+        codes[x == edges[0]], codes[x == edges[-1]] = 0, size - 1
+    outside = ((codes < 0) | (codes >= size)) & ~np.isnan(x)
+    if outside.any():
+        raise ValueError(f"{x[outside][0]:g} is outside the breaks; end them with -Inf and Inf")
+    digits = next((d for d in range(3, 17) if len({f"{e:.{d}g}" for e in edges}) > size), 17)
+    opener, closer = "(]" if state["right"] else "[)"
+    labels = (f"{opener}{a:.{digits}g},{b:.{digits}g}{closer}" for a, b in zip(edges, edges[1:]))
+    return Coded(np.where(np.isnan(x), -1, codes), tuple(labels))
+
+
+TRANSFORMS = {
+    "scale": Transform(_learn_scale, _apply_scale),
+    "center": Transform(lambda x, w: _learn_scale(x, w, scale=False), _apply_scale),
+    "standardize": Transform(lambda x, w, ddof=0: _learn_scale(x, w, ddof=ddof), _apply_scale),
+    "poly": Transform(_learn_poly, _apply_poly),
+    "bs": Transform(_learn_bs, _apply_bs),
+    "ns": Transform(_learn_ns, _apply_ns),
+    "cut": Transform(_learn_cut, _apply_cut),
+    "mean": _summary(_mean),
+    "sd": _summary(_sd),
+    "std": _summary(lambda x, w, ddof=0: _sd(x, w, ddof)),
+    "median": _summary(lambda x, w: _quantiles(x, w, 0.5)),
+    "min": _summary(lambda x, w: x.min()),
+    "max": _summary(lambda x, w: x.max()),
+}
