@@ -56,15 +56,17 @@ class RawColumn:
         return np.asarray(values if rows is None else values[rows], dtype=float)
 
 
-def read_column(series: pd.Series, name: str) -> RawColumn:
+def read_column(series: pd.Series, name: str, *, factor: bool) -> RawColumn:
     """Read a column of training data as what it holds, whatever its dtype."""
+    if factor and series.dtype.kind in "iu" and (series.abs() > 2**53).any():
+        series = series.astype("category")  # As floats, neighbouring labels would merge.
     if series.dtype.kind in "fiub":
         return RawColumn(_numbers(series, name), logical=series.dtype.kind == "b")
     if isinstance(series.dtype, pd.CategoricalDtype):
         return RawColumn(_coded(series, name))
     if isinstance(series.dtype, pd.ArrowDtype):
         if str(series.dtype).startswith("dictionary"):
-            return RawColumn(_coded(series, name))
+            return RawColumn(_coded(series.astype(object).astype("category"), name))
         series = series.astype(object)
     content = pd.api.types.infer_dtype(series, skipna=True)
     if content not in ("string", "boolean", *_NUMERIC):

@@ -39,7 +39,10 @@ def learn_design(
     """
     plan = make_plan(request, frame.columns.tolist())
     names = dict.fromkeys([*columns_of(plan.nodes), *request.columns])
-    raw = {name: read_column(get_column(frame, name), name) for name in names}
+    labels = {*plan.factored, *request.categorical}
+    raw = {
+        name: read_column(get_column(frame, name), name, factor=name in labels) for name in names
+    }
     gaps = {name: found for name in raw if (found := raw[name].gaps()) is not None}
     if plan.group is not None and (ids := get_column(frame, plan.group)).hasnans:
         gaps[plan.group] = ids.isna().to_numpy()
@@ -50,7 +53,6 @@ def learn_design(
         if found[keep].all():
             raise InputError(f"Column {name!r} has no observed value. Remove it from the formula.")
     rows = None if keep.all() else keep
-    labels = {*plan.factored, *request.categorical}
     schema = {name: learn_type(raw[name], rows, name, factor=name in labels) for name in raw}
     scope = LearningScope(raw, keep, schema, {})
     scope.weights = None if weights is None else weights[keep]
@@ -79,6 +81,13 @@ def _check_variation(design: Design, table: Table) -> None:
             f"The response {', '.join(design.response)!r} is constant: it is "
             f"{np.fmax.reduce(table.response[0]):g} in the {rows} used. There is nothing to fit."
         )
+    if table.response is not None and len(table.response) == 2:
+        for name, counts in zip(design.response, table.response):
+            if not np.nan_to_num(counts).any():
+                raise InputError(
+                    f"The response is constant: {name!r} is 0 in the {rows} used, so every trial "
+                    "has the same outcome."
+                )
     for name, values in table.variables.items():
         if is_constant(values):
             raise InputError(

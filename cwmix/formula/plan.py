@@ -117,7 +117,7 @@ def make_plan(request: Request, names: Sequence[str]) -> Plan:
     concomitant = read(request.concomitant, "concomitant", "~ z1 + z2")
     if regression is not None:
         plan.regression = expand(regression, dot(), intercept=True)
-    if request.shared is not None:
+    if request.shared not in (None, ()):
         mentioned.update(_share(request.shared, plan, known))
     if concomitant is not None:
         outcomes = variables.columns if variables and regression is None else ()
@@ -189,14 +189,15 @@ def _response(left: Node) -> list[Node]:
     return list(left.args) if left.head == "cbind" else [left]
 
 
-def _share(shared: str | tuple[str, ...], plan: Plan, known: Collection[str]) -> list[str]:
+def _share(shared: object, plan: Plan, known: Collection[str]) -> list[str]:
     """Record the shared terms, add them to the regression and return the columns named."""
     items = [shared] if isinstance(shared, str) else shared
     if not isinstance(items, tuple | list) or not all(isinstance(item, str) for item in items):
         raise InputError(f'shared must name terms, as in "~ a + b" or ["a", "b"], not {shared!r}.')
     if not plan.response:
         raise InputError("shared names regression terms, but the model has no regression.")
-    regression, named = plan.regression, []
+    regression = plan.regression
+    named: list[str] = []
     present = {term_key(term): term for term in regression.terms}
     for item in items:
         if item.endswith("]") and item not in known:

@@ -116,28 +116,38 @@ def _complete_relations(matrix: np.ndarray) -> list[Relation]:
         products += centred @ centred.T
     norm = np.sqrt(products.diagonal())
     # A column far from zero carries rounding error that is large beside its spread.
-    noise = min(_ROUNDING * np.sqrt(matrix.shape[1]) / norm.min(), 0.01)
-    if _smallest_share(products / norm / norm[:, None]) > _CLEARLY_INDEPENDENT + noise:
+    rounding = np.minimum(_ROUNDING * np.sqrt(matrix.shape[1]) / norm, 0.01)
+    if _smallest_share(products / norm / norm[:, None]) > _CLEARLY_INDEPENDENT + 2 * rounding.max():
         return found
     triangle = np.zeros((len(live), len(live)))
     for start in starts:
-        triangle = np.linalg.qr(np.vstack([triangle, (chunk(start).T - mean) / norm]), mode="r")
-    rounding = np.minimum(_ROUNDING * np.sqrt(matrix.shape[1]) / norm, 0.01)
+        triangle = _triangle(np.vstack([triangle, (chunk(start).T - mean) / norm]))
     level = mean / norm
-    while len(found) <= _MOST_REPORTED:
-        weak = np.flatnonzero(np.abs(triangle.diagonal()) < _TOLERANCE + rounding)
-        if not len(weak):
-            break
-        j = weak[0]
-        slopes = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
-        used = np.abs(slopes) > 10 * (_TOLERANCE + rounding[j])
-        parts = slopes[used] * level[:j][used]
+    while len(found) <= _MOST_REPORTED and (first := _first_dependent(triangle, rounding)):
+        j, slopes = first
+        used = slopes != 0
+        parts = slopes * level[:j]
         floor = 1 / np.sqrt(matrix.shape[1]) + abs(level[j]) + np.abs(parts).sum()
         shifted = abs(level[j] - parts.sum()) > _TOLERANCE * floor
         found.append((int(live[j]), live[:j][used].tolist(), bool(shifted)))
         live, level, rounding = (np.delete(values, j) for values in (live, level, rounding))
-        triangle = np.linalg.qr(np.delete(triangle, j, axis=1), mode="r")
+        triangle = _triangle(np.delete(triangle, j, axis=1))
     return sorted(found)
+
+
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _first_dependent(triangle: np.ndarray, rounding: np.ndarray) -> tuple[int, np.ndarray] | None:
+    """Return the first column that the earlier ones give, and its slopes on them."""
+    shares = np.abs(triangle.diagonal())
+    for j in np.flatnonzero(shares < _TOLERANCE + np.cumsum(rounding)):
+        slopes = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
+        noise = _TOLERANCE + rounding[j] + np.abs(slopes) @ rounding[:j]
+        if shares[j] < noise:
+            return int(j), np.where(np.abs(slopes) > min(10 * noise, 0.01), slopes, 0)
+    return None
 
 
 def _smallest_share(correlations: np.ndarray) -> float:

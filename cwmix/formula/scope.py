@@ -44,9 +44,7 @@ class Scope:
             return self._values[node.key]
         with np.errstate(all="ignore"):
             value = self.evaluate(node)
-        if np.ndim(value.codes if isinstance(value, Coded) else value) == 0 or not isinstance(
-            value, np.ndarray | Coded
-        ):
+        if np.ndim(value.codes if isinstance(value, Coded) else value) == 0:
             raise InputError(f"{shorten(node.text)} is not a column: it doesn't vary by row.")
         if isinstance(value, np.ndarray):
             self._check_finite(value, node)
@@ -141,6 +139,8 @@ class LearningScope(Scope):
                 state = learn(x, *args, **options)
             else:
                 seen = ~np.isnan(x)
+                if not seen.any():
+                    raise ValueError("no row has all of its columns observed")
                 w = np.ones(seen.sum()) if self.weights is None else self.weights[seen]
                 # Weights that average under 1 are no counts, and would leave no degrees of freedom.
                 state = TRANSFORMS[node.head].learn(x[seen], w / min(w.mean(), 1), *args, **options)

@@ -36,8 +36,9 @@ def design_from_dict(content: Mapping[str, Any]) -> Design:
 
 
 def _rebuild(content: dict[str, Any]) -> Design:
-    options = content["request"].items()
-    request = Request(**{key: tuple(v) if isinstance(v, list) else v for key, v in options})
+    options = content["request"]
+    options |= {key: tuple(value) for key, value in options.items() if isinstance(value, list)}
+    request = Request(**options)
     plan = make_plan(request, content["names"])
     schema, raw = {}, {}
     for name in (*columns_of(plan.nodes), *request.columns):

@@ -91,9 +91,7 @@ class _Algebra:
         if head == "^":
             return self.power(node, adding)
         if head in (":", "*", "/", "%in%"):
-            if not all(arg.columns or "." in arg.text for arg in node.args) or any(
-                arg.head in ("constant", "c") for arg in node.args
-            ):
+            if any(arg.head in ("constant", "c") for arg in node.args):
                 raise _needs_identity(node)
             left, right = (self.terms(arg, adding) for arg in node.args)
             return self.combine(head, left, right, node)

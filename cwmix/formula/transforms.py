@@ -212,7 +212,10 @@ def _apply_cut(x: np.ndarray, state: State) -> Coded:
         raise ValueError(f"{x[outside][0]:g} is outside the breaks; end them with -Inf and Inf")
     digits = next((d for d in range(3, 17) if len({f"{e:.{d}g}" for e in edges}) > size), 17)
     opener, closer = "(]" if state["right"] else "[)"
-    labels = (f"{opener}{a:.{digits}g},{b:.{digits}g}{closer}" for a, b in zip(edges, edges[1:]))
+    labels = [f"{opener}{a:.{digits}g},{b:.{digits}g}{closer}" for a, b in zip(edges, edges[1:])]
+    if state["ends"]:
+        labels[0] = f"[{labels[0][1:]}"
+        labels[-1] = f"{labels[-1][:-1]}]"
     return Coded(np.where(np.isnan(x), -1, codes), tuple(labels))
 
 
