@@ -42,11 +42,11 @@ class Step:
         if self.code in AFFINE_CODES and (self.relative or self.ratio == np.inf):
             return self._affine()
         if self.code[2] == "I":
-            values = self._values(diagonal(self.scatter), self._volume())
+            values = self._values(diagonal(self.scatter), self._volume(), self._sweeps)
             return self._state(from_diagonal(values), values)
         if self.code[2] == "V":
             spread, axes = principal_axes(self.scatter)
-            values = self._values(spread, self._volume())
+            values = self._values(spread, self._volume(), self._sweeps)
             return self._state(compose(axes, values), values)
         return self._common_shape_and_axes() if self.code[1] == "E" else self._common_axes()
 
@@ -74,7 +74,7 @@ class Step:
     def _repeat(self, shared: Array) -> Array:
         return shared.repeat(self.share.shape[1], 1)
 
-    def _values(self, spread: Array, volume: Array) -> Array:
+    def _values(self, spread: Array, volume: Array, sweeps: int) -> Array:
         """Variances along fixed axes, for the structures that do not turn common ones."""
         share, ratio, d = self.share, self.ratio, spread.shape[2]
         match self.code[:2]:
@@ -85,7 +85,6 @@ class Step:
             case "EE":
                 return spectra.equal(share, spread, np.inf if self.relative else ratio)
             case "VE":
-                sweeps = self._sweeps
                 return spectra.equal_shape(share, spread, volume, sweeps, ratio, self.relative)
         last = None if self.previous is None else diagonal(self.previous["covariance"])
         return self._free_shapes(spread, last)
@@ -148,9 +147,9 @@ class Step:
 
     def _common_shape_and_axes(self) -> State:
         volume = self._volume()
-        for _ in range(1 if self.code == "EEE" else _WARM_SWEEPS):
+        for _ in range(1 if self.code == "EEE" else self._sweeps):
             _, axes = principal_axes(pool(self.share / volume, self.scatter))
-            values = self._values(diagonal(express(self.scatter, axes)), volume)
+            values = self._values(diagonal(express(self.scatter, axes)), volume, 1)
             volume = values[..., 0] / values[:, :1, 0]
         return self._state(compose(axes, values), values)
 

@@ -9,8 +9,9 @@ from cwmix.covariance.eigen.axes import compose, express, pool
 from cwmix.covariance.ratio import BOUND_TOLERANCE, reaches
 from cwmix.linalg import eigh, inverse_cholesky
 
-# Overshooting lets the reference get clear of a bound that need not be active.
-_NEWTON_LENGTHS = np.array([0.125, 0.5, 1.0, 2.0])
+# Short steps stop where another value meets the bound; a long one gets clear of a bound that
+# need not be active.
+_NEWTON_LENGTHS = np.array([1 / 64, 1 / 16, 1 / 4, 1.0, 2.0])
 _CONJUGATE_GRADIENT_STEPS = 10
 _CONVERGED = 1e-11
 
