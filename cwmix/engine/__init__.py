@@ -1,0 +1,1 @@
+"""Blocks of rows, the EM pass, acceleration and the search over starts."""

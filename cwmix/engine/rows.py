@@ -1,0 +1,52 @@
+"""The raw arrays that parts encode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cwmix.arrays import Array, tree_map
+
+_ARRAYS = ("response", "predictors", "offset", "concomitant", "variables", "columns")
+# What parts derive from the rows is kept between passes up to this many values in all.
+_CACHE_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Float arrays in the user's units, with rows on the last axis and NaN for gaps."""
+
+    n: int
+    response: Array | None = None
+    predictors: Array | None = None
+    offset: Array | None = None
+    concomitant: Array | None = None
+    variables: dict[str, Array] = field(default_factory=dict)
+    columns: dict[str, Array] = field(default_factory=dict)
+    # The size of the whole data set, if these rows are one block of it.
+    total: int = 0
+
+    def take(self, index: slice | Array) -> "Rows":
+        if isinstance(index, slice):
+            n = len(range(*index.indices(self.n)))
+            return self._each(n, lambda array: array[..., index])
+        return self._each(len(index), lambda array: array.take(index, axis=-1))
+
+    def joined(self, others: Sequence["Rows"]) -> "Rows":
+        n = self.n + sum(other.n for other in others)
+        return self._each(n, lambda *arrays: np.concatenate(arrays, axis=-1), *others)
+
+    def stack(self, names: Sequence[str]) -> Array:
+        """The named variables as a new `(d, n)` matrix."""
+        return np.array([self.variables[name] for name in names])
+
+    def can_cache(self, values_per_row: int) -> bool:
+        return values_per_row * max(self.total, self.n) <= _CACHE_VALUES
+
+    def _each(self, n: int, function: Callable[..., Array], *others: "Rows") -> "Rows":
+        arrays = {
+            name: tree_map(function, array, *[getattr(other, name) for other in others])
+            for name in _ARRAYS
+            if (array := getattr(self, name)) is not None
+        }
+        return replace(self, n=n, **arrays)

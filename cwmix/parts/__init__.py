@@ -1,0 +1,1 @@
+"""The pieces of a mixture, whose log-densities add."""

@@ -1,0 +1,1 @@
+"""Parts that give the mixing weights."""

@@ -1,0 +1,1 @@
+"""Parts that give the law of the modelled variables."""

@@ -1,0 +1,176 @@
+"""Gaussian and t densities under any covariance structure."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree
+from cwmix.covariance.structure import State, Structure
+from cwmix.engine.rows import Rows
+from cwmix.linalg import eigh, inverse_cholesky
+from cwmix.parts.protocol import Collect, Params, Part, TunedPart, blend
+from cwmix.parts.quadratic import Moments, Points, Quadratic, centred_moments, collapsed, measure
+from cwmix.parts.scaling import Scaling
+from cwmix.parts.student import Tails, adopted_dof, tails_contain
+
+
+@dataclass(frozen=True, eq=False)
+class Elliptical(Quadratic, TunedPart):
+    """Parameters: "mean" and "whitener" on the scaled variables, the structure's "state" in the
+    user's units, and "dof" if there are `tails`."""
+
+    names: tuple[str, ...]
+    scaling: Scaling
+    structure: Structure
+    tails: Tails | None = None
+    common: bool = False
+
+    @property
+    def overshoots(self) -> bool:  # type: ignore[override]
+        return self.tails is not None
+
+    @property
+    def layout(self) -> Hashable:
+        return Elliptical, self.scaling
+
+    @property
+    def rows_needed(self) -> int:
+        return max(self.structure.rows_needed(len(self.names)), 1)
+
+    @cached_property
+    def _units(self) -> Array:
+        return np.outer(self.scaling.scale, self.scaling.scale)
+
+    @cached_property
+    def _log_scale(self) -> float:
+        return float(np.log(self.scaling.scale).sum())
+
+    @cached_property
+    def _floor(self) -> float:
+        return self.scaling.variance_floor()
+
+    def encode(self, rows: Rows) -> Points:
+        values = np.ones((len(self.names) + 1, rows.n))
+        self.scaling.apply(rows.stack(self.names), out=values[1:])
+        return Points(values, self.scaling.scale, rows)
+
+    def initial(self, k: int) -> Params:
+        d = len(self.names)
+        params = {"mean": np.zeros((1, k, d)), "whitener": np.tile(np.eye(d), (1, k, 1, 1))}
+        return {**params, "dof": self.tails.initial(k)} if self.tails else params
+
+    def form(self, params: Params) -> tuple[Array, Array]:
+        whitener = params["whitener"]
+        shift = np.einsum("skij,skj->ski", whitener, -params["mean"])
+        log_norm = np.log(whitener.diagonal(0, 2, 3)).sum(-1) - self._log_scale
+        return np.concatenate([shift[..., None], whitener], axis=-1), log_norm
+
+    def prepare(self, params: Params) -> Any:
+        form = super().prepare(params)
+        return (form, params["dof"]) if self.tails else form
+
+    def evaluate(self, prepared: Any, block: Points) -> tuple[Array, Collect]:
+        if not self.tails:
+            return super().evaluate(prepared, block)
+        form, dof = prepared
+        measured = measure(form, block, 1.0, dof)
+        ratio = measured.value
+        ratio *= (1.0 / dof)[..., None]
+        gaps = None if block.gaps is None else block.gaps.count
+        log_prob, weigh = self.tails.evaluate(dof, ratio, len(self.names), gaps)
+        log_prob += form.log_norm[..., None]
+        if measured.completion is not None:
+            log_prob += measured.completion.log_volume
+
+        def collect(resp: Array) -> Tree:
+            weights, stats = weigh(resp)
+            return {**stats, "cross": measured.cross(weights, resp)}
+
+        return log_prob, collect
+
+    def pool(self, prepared: Any, stats: Tree) -> Tree:
+        if not self.tails:
+            return super().pool(prepared, stats)
+        form, dof = prepared
+        moments = centred_moments(stats["cross"], form.anchor, stats["mass"])
+        return {**moments, "tail": self.tails.propose(dof, stats, len(self.names))}
+
+    def update(self, params: Params, stats: Moments) -> Params:
+        state = self.structure.fit(
+            stats["root_share"] ** 2,
+            self.means(stats),
+            stats["scatter"] * self._units,
+            params.get("state"),
+        )
+        dof = self.tails.dof(stats["tail"]) if self.tails else None
+        return self.assemble(stats["mean"], state, dof)
+
+    def assemble(self, mean: Array, state: State, dof: Array | None) -> Params:
+        """Parameters from scaled means and a state; a collapsed component gets NaN."""
+        if "mean" in state:
+            mean = (state["mean"] - self.scaling.centre) / self.scaling.scale
+        covariance = state["covariance"] / self._units
+        whitener = inverse_cholesky(covariance)
+        pivots = whitener.diagonal(0, 2, 3) ** -2.0
+        lost = collapsed(pivots, covariance.diagonal(0, 2, 3), mean, self._floor)
+        if lost.any():
+            whitener[lost.any(-1)] = np.nan
+        params = {"mean": mean, "whitener": whitener, "state": state}
+        return params if dof is None else {**params, "dof": dof}
+
+    def shorten(self, old: Params, new: Params, fraction: Array) -> Params:
+        return blend(old, new, fraction, ("dof",))
+
+    def refine(self, params: Params, stats: Moments) -> Params:
+        if type(self.structure).refine is Structure.refine:
+            return params
+        # The means stay as they are, so the scatter is taken about them.
+        shift = stats["mean"] - params["mean"]
+        scatter = (stats["scatter"] + shift[..., :, None] * shift[..., None, :]) * self._units
+        state = self.structure.refine(stats["root_share"] ** 2, scatter, params["state"])
+        return self.assemble(params["mean"], state, params.get("dof"))
+
+    def means(self, params: Params) -> Array:
+        """`(S, K, d)` in the user's units."""
+        return self.scaling.centre + self.scaling.scale * params["mean"]
+
+    def covariances(self, params: Params) -> Array:
+        """`(S, K, d, d)` in the user's units; scale matrices for a t."""
+        return params["state"]["covariance"]
+
+    def n_params(self, k: int) -> int:
+        return self.count(k, {"state": {}})
+
+    def count(self, k: int, params: Params) -> int:
+        d = len(self.names)
+        # A structure that constrains the means counts them itself.
+        means = 0 if "mean" in params["state"] else k * d
+        dofs = k * self.tails.n_params if self.tails else 0
+        return means + dofs + self.structure.n_params(k, d, params["state"])
+
+    def thinness(self, params: Params, shares: Array) -> Array | None:
+        if not self.structure.rows_needed(len(self.names)):
+            return None
+        pooled = np.einsum("sk,skij->sij", shares, self.covariances(params)) / self._units
+        whitener = params["whitener"]
+        return 1.0 / eigh(whitener @ pooled[:, None] @ whitener.swapaxes(2, 3))[0][..., -1]
+
+    def contains(self, other: Part) -> bool:
+        return (
+            isinstance(other, Elliptical)
+            and other.scaling is self.scaling
+            and tails_contain(self.tails, other.tails)
+            and self.structure.contains(other.structure)
+        )
+
+    def adopt(self, other: Part, params: Params) -> Params:
+        assert isinstance(other, Elliptical)
+        state = self.structure.adopt(other.structure, params["state"])
+        return self.assemble(params["mean"], state, adopted_dof(self.tails, params))
+
+    def notes(self, params: Params, stats: Tree) -> list[str]:
+        notes = self.structure.notes(params["state"])
+        return notes + (self.tails.notes(params["dof"][0], "the variables") if self.tails else [])

@@ -1,0 +1,51 @@
+"""Newton steps for coefficients that are free per component or shared by all."""
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.linalg import eigh, solve_positive
+
+# Information, in whitened columns, under which a standard error is 30 times any useful size.
+_NO_INFORMATION = 1e-3
+
+
+def newton_step(
+    information: Array, gradient: Array, n_shared: int = 0, weight: Array | None = None
+) -> Array:
+    """The step for `(S, K, p, p)` and `(S, K, p)`; the last `n_shared` entries agree across K.
+
+    `weight`, `(S, K)`, scales each component's say in the shared entries. A slight ridge leaves a
+    coefficient alone where a component has no rows to tell it, and moves no fixed point.
+    """
+    damped = information.copy()
+    diagonal = np.einsum("...ii->...i", damped)
+    diagonal *= 1.0 + 1e-11
+    diagonal += 1e-24
+    if not n_shared:
+        return solve_positive(damped, gradient)
+    assert weight is not None
+    f = gradient.shape[-1] - n_shared
+    # Rows: how the free entries answer each shared one, then their own gradient.
+    sides = np.concatenate([damped[..., f:, :f], gradient[..., None, :f]], axis=-2)
+    answers = solve_positive(damped[..., None, :f, :f], sides)
+    reduced = np.concatenate([damped[..., f:, f:], gradient[..., None, f:]], axis=-2)
+    reduced -= answers @ damped[..., :f, f:]
+    reduced = (reduced * weight[..., None, None]).sum(1, keepdims=True)
+    shared = solve_positive(reduced[..., :-1, :], reduced[..., -1, :])
+    free = answers[..., -1, :] - (shared[..., None, :] @ answers[..., :-1, :])[..., 0, :]
+    return np.concatenate([free, shared.repeat(free.shape[1], axis=1)], axis=-1)
+
+
+def temper(length: Array) -> Array:
+    """The factor that cuts a step of more than unit length to about its logarithm.
+
+    Under a log or logit link the quadratic model is only trusted that far.
+    """
+    length = np.maximum(length, 1.0)
+    return (1.0 + np.log(length)) / length
+
+
+def flat_directions(information: Array) -> Array:
+    """The directions `(r, p)` in which one information matrix says next to nothing."""
+    values, vectors = eigh(information)
+    return vectors.T[values < _NO_INFORMATION]

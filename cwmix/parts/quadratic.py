@@ -1,0 +1,181 @@
+"""Log-densities that are quadratic forms in the rows, and the moments that update them."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree
+from cwmix.engine.rows import Rows
+from cwmix.parts.gaps import Completion, Gaps
+from cwmix.parts.products import Columns, product_weights
+from cwmix.parts.protocol import Collect, Term, root_share
+
+LOG_2PI = float(np.log(2.0 * np.pi))
+# Expanded forms and raw moments lose the square of the factor's size in relative accuracy.
+_TIGHT = 1e3
+# "root_share" (S, K), "mean" (S, K, m) and "scatter" (S, K, m, m) about the mean.
+Moments = dict[str, Array]
+
+
+class Points(Columns):
+    """Scaled variables under a row of ones, with zeros in the gaps."""
+
+    def __init__(self, values: Array, scale: Array, rows: Rows) -> None:
+        super().__init__(values, rows)
+        self.gaps = None
+        if np.isnan(values.sum()):
+            missing = np.isnan(values)
+            values[missing] = 0.0
+            self.gaps = Gaps(missing, np.r_[0.0, np.log(scale)])
+
+
+class Form:
+    """The squared distance |factor @ (1, z)|^2 and the log of the determinant factor before it."""
+
+    def __init__(self, factor: Array, log_norm: Array, centre: Callable[[], Array]) -> None:
+        self.factor, self.log_norm = factor, log_norm
+        self.sets = log_norm.size
+        # Components far tighter than their distance from the origin take moments about themselves.
+        self.tight = self.anchor = None
+        if np.fmax.reduce(np.abs(factor), axis=None) > _TIGHT:
+            tight = np.abs(factor).max((2, 3)) > _TIGHT
+            self.tight = list(zip(*np.nonzero(tight)))
+            self.anchor = np.zeros((*tight.shape, factor.shape[-1]))
+            self.anchor[tight, 1:] = centre()[tight]
+
+    @cached_property
+    def precision(self) -> Array:
+        return np.ascontiguousarray(self.factor.swapaxes(-1, -2)) @ self.factor
+
+
+@dataclass(slots=True)
+class Measurement:
+    """A form applied to a block."""
+
+    # (S, K, n): slope * distance + shift.
+    value: Array
+    # Cross-products of (1, z) for weights on the rows and on the gaps' covariances.
+    cross: Callable[[Array, Array], Array]
+    completion: Completion | None = None
+
+
+def measure(form: Form, points: Points, slope: float, shift: Array | float) -> Measurement:
+    """`slope * distance + shift` for a shift per component, folded into one product if it can."""
+    shape = (*form.log_norm.shape, points.values.shape[1])
+    shift = np.asarray(shift)
+    if points.gaps is not None:
+        completion = Completion(form.precision, points.values, points.gaps)
+        value = _squared_length(form.factor @ completion.filled, slope, shift)
+        return Measurement(value, _cross_with_gaps(form, completion), completion)
+
+    products = points.products(form.sets)
+    if products is None or form.tight:
+        value = _distances(form, points.values, slope, shift)
+    else:
+        weights = product_weights(form.precision) * slope
+        weights[:, 0] += shift.ravel()
+        value = (weights @ products).reshape(shape)
+
+    def cross(weights: Array, resp: Array) -> Array:
+        sums = points.cross(weights, products)
+        if form.tight and form.anchor is not None:
+            for index in form.tight:
+                sums[index] = points.cross_about(form.anchor[index][:, None], weights[index])
+        return sums
+
+    return Measurement(value, cross)
+
+
+class Quadratic(Term):
+    """A Gaussian term: a `Form` on `Points`, updated from `Moments`."""
+
+    @abstractmethod
+    def form(self, params: Any) -> tuple[Array, Array]:
+        """The factor `(S, K, r, 1 + m)` and the log-determinant term `(S, K)`."""
+
+    def centre(self, params: Any) -> Array:
+        """`(S, K, m)`: about where each component's rows lie."""
+        return params["mean"]
+
+    def prepare(self, params: Any) -> Any:
+        return Form(*self.form(params), lambda: self.centre(params))
+
+    def evaluate(self, prepared: Any, block: Points) -> tuple[Array, Collect]:
+        constant = prepared.log_norm - 0.5 * LOG_2PI * prepared.factor.shape[2]
+        measured = measure(prepared, block, -0.5, constant)
+        log_prob, cross = measured.value, measured.cross
+        if measured.completion is not None and block.gaps is not None:
+            log_prob += measured.completion.log_volume
+            log_prob += 0.5 * LOG_2PI * block.gaps.count
+        return log_prob, lambda resp: cross(resp, resp)
+
+    def pool(self, prepared: Any, stats: Tree) -> Tree:
+        return centred_moments(stats, prepared.anchor)
+
+    def coordinates(self, block: Points) -> Array | None:
+        return block.values[1:]
+
+    def baseline(self, block: Points) -> Array | float:
+        if block.gaps is None:
+            return 0.0
+        return block.gaps.log_scale + 0.5 * (LOG_2PI + 1.0) * block.gaps.count
+
+
+def centred_moments(cross: Array, anchor: Array | None, mass: Array | None = None) -> Moments:
+    """Moments from cross-products about `anchor`; `mass` divides the scatter if it is given."""
+    weight = cross[..., 0, 0]
+    scaled = cross[..., 1:] / weight[..., None, None]
+    mean = scaled[..., 0, :]
+    squares = mean[..., :, None] * mean[..., None, :]
+    # The diagonal is kept just above its rounding error. That makes the component tight, so
+    # the next pass measures it about its own centre, exactly.
+    np.einsum("...ii->...i", squares)[...] *= 1.0 - 2e-14
+    scatter = scaled[..., 1:, :] - squares
+    if mass is None:
+        mass = weight
+    else:
+        # Divide by the posterior mass, not the t weights (Peel and McLachlan 2000).
+        scatter *= (weight / mass)[..., None, None]
+    if anchor is not None:
+        mean = mean + anchor[..., 1:]
+    return {"root_share": root_share(mass), "mean": mean, "scatter": scatter}
+
+
+def collapsed(variance: Array, marginal: Array, mean: Array, floor: float) -> Array:
+    """Whether a conditional variance is no more than ties, collinearity or rounding would give."""
+    return variance <= 1e-12 * marginal + 1e-26 * (mean * mean) + (floor + 1e-26)
+
+
+def _distances(form: Form, values: Array, slope: float, shift: Array) -> Array:
+    starts, k, r, m = form.factor.shape
+    stacked = form.factor.reshape(-1, m)
+    n = values.shape[1]
+    value = np.empty((starts, k, n))
+    # The whitened rows are r times the size of the result, so they are made a slice at a time.
+    width = max(64, 65536 // len(stacked))
+    for first in range(0, n, width):
+        whitened = (stacked @ values[:, first : first + width]).reshape(starts, k, r, -1)
+        value[..., first : first + width] = _squared_length(whitened, slope, shift)
+    return value
+
+
+def _squared_length(whitened: Array, slope: float, shift: Array) -> Array:
+    value = np.einsum("skrn,skrn->skn", whitened, whitened)
+    value *= slope
+    value += shift[..., None]
+    return value
+
+
+def _cross_with_gaps(form: Form, completion: Completion) -> Callable[[Array, Array], Array]:
+    def cross(weights: Array, resp: Array) -> Array:
+        filled = completion.filled
+        if form.anchor is not None:
+            filled = filled - form.anchor[..., None]
+        scaled = filled * np.sqrt(weights)[:, :, None]
+        return scaled @ scaled.swapaxes(-1, -2) + completion.hidden_scatter(resp)
+
+    return cross

@@ -1,0 +1,125 @@
+"""What all regression parts share: their options, coefficients and dispersions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree
+from cwmix.covariance.ratio import truncate
+from cwmix.engine.rows import Rows
+from cwmix.parts.newton import flat_directions
+from cwmix.parts.protocol import Params, Part, TunedPart
+from cwmix.parts.regression.coding import Coding
+from cwmix.parts.regression.families import Family, Gaussian, NegativeBinomial, Poisson, Student
+from cwmix.parts.regression.links import LINKS
+from cwmix.parts.student import adopted_dof, tails_contain
+
+# The special case that each family has at one end of its extra parameter's range.
+_LIMITS: dict[type[Family], type[Family]] = {Student: Gaussian, NegativeBinomial: Poisson}
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionPart(TunedPart):
+    """Parameters: "coef" in the coding's coordinates; "dispersion" and "dof" in the user's."""
+
+    coding: Coding
+    family: Family
+    link: str
+    equal_dispersion: bool = False
+    max_ratio: float = math.inf
+    common: bool = False
+
+    def initial(self, k: int) -> Params:
+        params = {"coef": np.zeros((1, k, len(self.coding.terms)))}
+        if self.family.has_dispersion:
+            params["dispersion"] = np.full((1, k), self.coding.dispersion)
+        if self.family.tails:
+            params["dof"] = self.family.tails.initial(k)
+        return params
+
+    def n_params(self, k: int) -> int:
+        shared = self.coding.n_shared
+        dispersions = self.family.has_dispersion * (1 if self.equal_dispersion else k)
+        dofs = k * self.family.tails.n_params if self.family.tails else 0
+        return k * (len(self.coding.terms) - shared) + shared + dispersions + dofs
+
+    @property
+    def rows_needed(self) -> int:
+        return len(self.coding.terms) - self.coding.n_shared
+
+    def coefficients(self, params: Params) -> Array:
+        """`(S, K, p)` in the user's units and order."""
+        return self.coding.whitening.to_original(self.whitened_coefficients(params))
+
+    def whitened_coefficients(self, params: Params) -> Array:
+        return self.coding.base + self.coding.scale * params["coef"]
+
+    def linear_predictor(self, params: Params, rows: Rows) -> Array:
+        """`(S, K, n)`, with the offset."""
+        eta = self.whitened_coefficients(params) @ self.coding.predictors(rows)
+        return eta if rows.offset is None else eta + rows.offset
+
+    def expected(self, params: Params, rows: Rows) -> Array:
+        """`(S, K, n)` mean responses; a probability for the binomial."""
+        return LINKS[self.link].mean(self.linear_predictor(params, rows))
+
+    def thinness(self, params: Params, shares: Array) -> Array | None:
+        if not self.family.can_collapse or self.equal_dispersion or self.max_ratio < math.inf:
+            return None
+        dispersion = params["dispersion"]
+        return dispersion / (shares * dispersion).sum(1, keepdims=True)
+
+    def contains(self, other: Part) -> bool:
+        if not isinstance(other, RegressionPart) or other.coding is not self.coding:
+            return False
+        kinds = type(self.family), _LIMITS.get(type(self.family))
+        if type(other.family) not in kinds or not tails_contain(self.family.tails, other.family.tails):
+            return False
+        one_dispersion = other.equal_dispersion or other.common or not other.family.has_dispersion
+        return one_dispersion or not self.equal_dispersion
+
+    def adopt(self, other: Part, params: Params) -> Params:
+        adopted = {"coef": params["coef"]}
+        if self.family.has_dispersion:
+            poisson = np.full(params["coef"].shape[:2], NegativeBinomial.least_dispersion)
+            adopted["dispersion"] = params.get("dispersion", poisson)
+        if self.family.tails:
+            adopted["dof"] = adopted_dof(self.family.tails, params)
+        return adopted
+
+    def bounded(self, spread: Array, share: Array) -> Array:
+        """Mean deviances `(S, K)` under the bound on their ratio."""
+        return truncate(spread, share, self.max_ratio) if self.max_ratio < math.inf else spread
+
+    def notes(self, params: Params, stats: Tree) -> list[str]:
+        notes = []
+        if self.family.tails:
+            notes += self.family.tails.notes(params["dof"][0], "the response")
+        if self.max_ratio < math.inf:
+            dispersion = params["dispersion"][0]
+            active = dispersion.max() >= 0.99 * self.max_ratio * dispersion.min()
+            notes.append(
+                f"The ratio of the error variances is bounded by {self.max_ratio:g}; the bound is "
+                f"{'active' if active and len(dispersion) > 1 else 'not active'}."
+            )
+        if isinstance(self.family, NegativeBinomial):
+            for g in np.flatnonzero(params["dispersion"][0] < 2 * self.family.least_dispersion):
+                notes.append(
+                    f"Component {g} is not overdispersed: its dispersion is at the lower bound, "
+                    "where the law is Poisson."
+                )
+        return notes
+
+    def undetermined(self, information: Array, why: str) -> list[str]:
+        """Notes on coefficients about which `(K, p, p)` information says nothing."""
+        notes = []
+        free = self.rows_needed
+        for g, matrix in enumerate(information if free else ()):
+            flat = flat_directions(matrix[:free, :free])
+            if len(flat):
+                flat = np.pad(flat, ((0, 0), (0, self.coding.n_shared)))
+                involved = self.coding.whitening.involved(flat)
+                names = ", ".join(t for t, moves in zip(self.coding.terms, involved) if moves)
+                notes.append(f"In component {g} the coefficients of {names} are {why}.")
+        return notes

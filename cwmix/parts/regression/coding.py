@@ -1,0 +1,97 @@
+"""The coordinates in which a regression is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.engine.rows import Rows
+from cwmix.parts.regression.families import Binomial, Family, Gaussian
+from cwmix.parts.regression.links import LINKS
+from cwmix.parts.scaling import Scaling, Whitening, ordinary, thin_out
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """eta = offset + (base + scale * coef) @ whitened predictors.
+
+    So coef = 0 is a sound start and coef has no units. Shared terms come last.
+    """
+
+    terms: tuple[str, ...]
+    n_shared: int
+    whitening: Whitening
+    base: Array
+    scale: float
+    # A typical dispersion, and one so small that only ties can give it.
+    dispersion: float
+    least_dispersion: float
+    # The largest size of each whitened column.
+    extent: Array
+
+    @classmethod
+    def learn(
+        cls,
+        rows: Rows,
+        terms: tuple[str, ...],
+        intercept: bool,
+        shared: tuple[int, ...],
+        family: Family,
+        link: str,
+    ) -> "Coding":
+        assert rows.predictors is not None and rows.response is not None
+        order = np.array([j for j in range(len(terms)) if j not in shared] + list(shared))
+        whitening = Whitening.learn(rows.predictors, order, intercept and 0 not in shared)
+        x = whitening.apply(thin_out(rows.predictors))
+        offset = np.zeros(x.shape[1]) if rows.offset is None else thin_out(rows.offset)
+        observed = Scaling.learn(rows.response[:1])
+        if is_located(family, link):
+            target = thin_out(rows.response[0]) - offset
+            size = Scaling.learn(target[None]) if rows.offset is not None else observed
+            usable = ordinary(x) & ordinary(size.apply(target[None]))
+            base = _least_squares(x[:, usable], target[usable])
+            residual = Scaling.learn((target - base @ x)[None])
+            # Rounding in the subtraction must not pass for spread.
+            noise = 1e-14 * (abs(size.centre[0]) + size.scale[0])
+            scale = max(float(np.hypot(residual.scale[0], residual.centre[0])), noise)
+            dispersion = scale**2
+            least = max(1e-4 * min(observed.step[0] ** 2, dispersion), noise**2)
+        else:
+            y = rows.response[:, ~np.isnan(rows.response).any(0)]
+            mean = y[0].mean()
+            if isinstance(family, Binomial):
+                mean = (y[0].sum() + 0.5) / ((y.sum() if len(y) == 2 else y.shape[1]) + 1.0)
+            elif mean <= 0 and link != "inverse":
+                mean = 0.1 * np.abs(y).mean()
+            level = float(LINKS[link].link(np.array(mean)))
+            if link == "log":
+                level -= offset.max() + np.log(np.exp(offset - offset.max()).mean())
+            elif not LINKS[link].power:
+                level -= offset.mean()
+            usable = ordinary(x)
+            base = _least_squares(x[:, usable], np.full(usable.sum(), level))
+            scale = abs(level) if LINKS[link].power else 1.0
+            dispersion = family.first_dispersion(y[0])
+            least = 1e-11 * dispersion
+        extent = np.nan_to_num(np.abs(x)).max(1)
+        return cls(terms, len(shared), whitening, base, scale, dispersion, float(least), extent)
+
+    def predictors(self, rows: Rows) -> Array:
+        assert rows.predictors is not None
+        return self.whitening.apply(rows.predictors)
+
+    def remainder(self, rows: Rows, x: Array) -> Array:
+        """The response less the offset and the base line, for a located family."""
+        assert rows.response is not None
+        y = rows.response[0] - self.base @ x
+        return y if rows.offset is None else y - rows.offset
+
+
+def is_located(family: Family, link: str) -> bool:
+    """Whether the predictors only shift the response."""
+    return isinstance(family, Gaussian) and link == "identity"
+
+
+def _least_squares(x: Array, y: Array) -> Array:
+    # The columns are whitened, so the normal equations are well conditioned.
+    return np.linalg.lstsq(x @ x.T, x @ y, rcond=1e-12)[0]

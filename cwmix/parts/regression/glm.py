@@ -1,0 +1,178 @@
+"""Regression in any family and link, by Fisher scoring."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree
+from cwmix.engine.rows import Rows
+from cwmix.parts.newton import newton_step, temper
+from cwmix.parts.products import Columns
+from cwmix.parts.protocol import Collect, Params, blend, root_share
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.parts.regression.coding import is_located
+from cwmix.parts.regression.families import Binomial, Response
+from cwmix.parts.regression.links import LINKS
+
+
+@dataclass(frozen=True)
+class GlmBlock:
+    x: Columns
+    response: Response
+    offset: Array | None
+    # 1 where the response is observed, if it has gaps.
+    observed: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Glm(RegressionPart):
+    overshoots = True
+
+    @property
+    def located(self) -> bool:
+        return is_located(self.family, self.link)
+
+    @property
+    def _has_edge(self) -> bool:
+        """Whether some values of eta give no valid mean."""
+        if isinstance(self.family, Binomial):
+            return self.link == "log"
+        return LINKS[self.link].power and not self.located
+
+    @property
+    def start_steps(self) -> int:  # type: ignore[override]
+        return 1 if self.located else 3
+
+    @property
+    def layout(self) -> Hashable:
+        return Glm, self.coding
+
+    def encode(self, rows: Rows) -> GlmBlock:
+        assert rows.response is not None
+        x = self.coding.predictors(rows)
+        y = self.coding.remainder(rows, x)[None] if self.located else rows.response
+        gaps = np.isnan(y).any(0)
+        if gaps.any():
+            y = np.where(gaps, 1.0, y)
+        return GlmBlock(
+            Columns(x, rows),
+            Response(y[0], y.sum(0) if len(y) == 2 else None),
+            None if self.located else rows.offset,
+            1.0 - gaps if gaps.any() else None,
+        )
+
+    def initial(self, k: int) -> Params:
+        # A count of start steps still to come, during which nothing guards against overshooting.
+        return {**super().initial(k), "unguarded": np.full((1, k), self.start_steps)}
+
+    def eta(self, params: Params, block: GlmBlock) -> Array:
+        """`(S, K, n)` linear predictors, in the terms of the block's response."""
+        if self.located:
+            coef = self.coding.scale * params["coef"]
+        else:
+            coef = self.whitened_coefficients(params)
+        eta = (coef.reshape(-1, coef.shape[-1]) @ block.x.values).reshape(*coef.shape[:2], -1)
+        if block.offset is not None:
+            eta += block.offset
+        return eta
+
+    def evaluate(self, prepared: Params, block: GlmBlock) -> tuple[Array, Collect]:
+        eta = self.eta(prepared, block)
+        log_prob, slopes = self.family.evaluate(block.response, eta, self.link, prepared)
+        if block.observed is not None:
+            log_prob *= block.observed
+
+        def collect(resp: Array) -> Tree:
+            scores, weights, own = slopes(resp if block.observed is None else resp * block.observed)
+            gradient = scores.reshape(-1, scores.shape[-1]) @ block.x.values.T
+            information = block.x.cross(weights)
+            has_intercept = self.coding.whitening.has_intercept
+            return {
+                "gradient": gradient.reshape(prepared["coef"].shape),
+                "information": information,
+                "weight": information[..., 0, 0] if has_intercept else weights.sum(-1),
+                "own": own,
+            }
+
+        return log_prob, collect
+
+    def pool(self, prepared: Params, stats: Tree) -> Tree:
+        gradient, information, own = stats["gradient"], stats["information"], dict(stats["own"])
+        say = 1.0 / prepared["dispersion"] if self.family.can_collapse else np.ones(gradient.shape[:2])
+        step = newton_step(information, gradient, self.coding.n_shared, say)
+        curvature = np.einsum("ski,skij,skj->sk", step, information, step)
+        if self.located:
+            # The weighted sum of squares is quadratic, so its value after the step is known.
+            after = own["deviance"] + curvature - 2.0 * np.einsum("ski,ski->sk", step, gradient)
+            own["deviance"] = np.maximum(after, 1e-8 * own["deviance"])
+            step /= self.coding.scale
+        else:
+            step /= self.coding.scale
+            length = np.sqrt(curvature / (stats["weight"] + 1e-300)) / self.coding.scale
+            factor = temper(length)
+            if self._has_edge and "unguarded" in prepared:
+                factor = np.minimum(factor, self._room(prepared, step))
+            step *= (factor.min(1, keepdims=True) if self.coding.n_shared else factor)[..., None]
+
+        pooled = {"coef": prepared["coef"] + step}
+        if self.family.tails:
+            pooled["tail"] = self.family.tails.propose(prepared["dof"], own, 1)
+        if self.family.has_dispersion:
+            pooled["root_share"] = root_share(own["mass"])
+            if self.equal_dispersion:
+                own = {key: value.sum(1, keepdims=True) + 0.0 * value for key, value in own.items()}
+            pooled["log_spread"] = np.log(self.family.spread(prepared, own))
+        return pooled
+
+    def update(self, params: Params, stats: Tree) -> Params:
+        new = {"coef": stats["coef"]}
+        if self.family.has_dispersion:
+            spread = self.bounded(np.exp(stats["log_spread"]), stats["root_share"] ** 2)
+            new["dispersion"] = self.family.dispersion(spread)
+            if self.family.can_collapse:
+                new["dispersion"][spread <= max(self.coding.least_dispersion, 1e-300)] = np.nan
+        if self.family.tails:
+            new["dof"] = self.family.tails.dof(stats["tail"])
+        if "unguarded" in params and params["unguarded"].flat[0] > 1:
+            new["unguarded"] = params["unguarded"] - 1
+        return new
+
+    def shorten(self, old: Params, new: Params, fraction: Array) -> Params:
+        return blend(old, new, fraction, ("coef", "dispersion", "dof"))
+
+    def coordinates(self, block: GlmBlock) -> Array | None:
+        y, trials = block.response.y, block.response.trials
+        if trials is not None:
+            y = np.log((y + 0.5) / (trials - y + 0.5))
+        elif self.link == "log" and y.min() >= 0:
+            y = np.log(y + 0.5 * self.family.discrete + 1e-3 * y.mean())
+        if block.offset is not None and not LINKS[self.link].power:
+            y = y - block.offset
+        y = (y - np.median(y)) / (self.coding.scale if self.located else y.std() or 1.0)
+        if block.observed is not None:
+            y = y * block.observed
+        return np.vstack([block.x.values[int(self.coding.whitening.has_intercept) :], y])
+
+    def baseline(self, block: GlmBlock) -> Array | float:
+        if block.observed is None:
+            return 0.0
+        seen = block.response.y[block.observed > 0]
+        spread = self.coding.scale if self.located else seen.std() if len(seen) > 1 else 1.0
+        return (1.0 - block.observed) * (np.log(spread or 1.0) + 1.42)
+
+    def notes(self, params: Params, stats: Tree) -> list[str]:
+        information = stats["information"][0] * self.coding.scale**2
+        if self.family.can_collapse:
+            information = information / params["dispersion"][0, :, None, None]
+        why = "unbounded or not determined: they separate its rows, or its rows hardly vary in them"
+        return super().notes(params, stats) + self.undetermined(information, why)
+
+    def _room(self, params: Params, step: Array) -> Array:
+        """The share of a step that surely keeps eta on its side of zero for every row."""
+        coef = self.whitened_coefficients(params) / self.coding.scale
+        side = np.sign(self.coding.base[0])
+        reach = self.coding.extent[1:] * 1.5
+        room = side * coef[..., 0] - np.abs(coef[..., 1:]) @ reach
+        loss = np.abs(step[..., 1:]) @ reach - side * step[..., 0]
+        return np.where(loss > 0, np.clip(0.7 * room / loss, 1e-3, 1.0), 1.0)
