@@ -1,0 +1,74 @@
+"""Quadratic steps under constraints of the form "this parameter is at least that one"."""
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.linalg import solve_positive
+
+# A violated pair is pulled together by a spring this much stiffer than the loss. Springs, unlike
+# multipliers, don't mind redundant constraints; the slack they leave costs its square in loss.
+_STIFFNESS = 1e7
+_MAX_ROUNDS = 25
+
+
+def level_order(size: Array, tree: Array) -> Array:
+    """`[..., i, j]`: whether level i must be at least level j. The relation is transitive."""
+    m = size.shape[-1]
+    under = np.abs(tree).astype(float)
+    above = np.zeros((*size.shape[:-1], 3 * m - 1, 3 * m - 1))
+    # A lone variable has no within-group covariance, so its variance bounds the joins instead.
+    above[..., :m, 2 * m :] = (size == 1)[..., None]
+    above[..., m : 2 * m, 2 * m :] = (size > 1)[..., None]
+    above[..., 2 * m :, 2 * m :] = under @ under.swapaxes(-1, -2) == under.sum(-1)[..., None]
+    return above
+
+
+def gaps(values: Array) -> Array:
+    return values[:, :, None] - values[:, None, :]
+
+
+def least_linked(values: Array, linked: Array) -> Array:
+    """Each value replaced by the least one that a chain of linked pairs leads to."""
+    linked = linked | linked.swapaxes(1, 2)
+    while True:
+        least = np.where(linked, values[:, None, :], values[:, :, None]).min(2)
+        if not (least < values).any():
+            return values
+        values = np.minimum(least, values)
+
+
+def ordered_minimum(
+    values: Array, gradient: Array, curvature: Array, above: Array, free: Array, active: Array
+) -> Array:
+    """Minimise the quadratic model around `values`, `(B, P)`, subject to `above`.
+
+    Only `free` parameters move. `active` is a guess at the pairs that end up equal; those that
+    do are returned exactly equal.
+    """
+    identity = np.eye(values.shape[1])
+    root = np.sqrt(curvature.diagonal(0, 1, 2))
+    unit = np.where(free, 1 / root, 0.0)
+    units = unit[:, :, None] * unit[:, None, :]
+    system = curvature * units + identity * ~free[:, None, :]
+    gap = gaps(values)
+    step = np.empty_like(values)
+    active = active.copy()
+    rows: slice | Array = slice(None)
+    for _ in range(_MAX_ROUNDS):
+        matrix, force = system[rows], -gradient[rows]
+        if active[rows].any():
+            springs = (active[rows] | active[rows].swapaxes(1, 2)) * root[rows, :, None]
+            springs *= _STIFFNESS * root[rows, None, :]
+            matrix = matrix + (identity * springs.sum(2)[:, None] - springs) * units[rows]
+            force = force - (springs * gap[rows]).sum(2)
+        step[rows] = solve_positive(matrix, force * unit[rows]) * unit[rows]
+        violated = above[rows] & (gap[rows] + gaps(step[rows]) < 0)
+        changed = (violated != active[rows]).any((1, 2))
+        active[rows] = violated
+        if not changed.any():
+            break
+        rows = np.arange(len(values))[rows][changed]
+    target = values + step
+    if active.any():
+        target = least_linked(target, active)
+    return np.where(above, target[:, :, None], target[:, None, :]).min(1)

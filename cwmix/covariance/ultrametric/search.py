@@ -1,0 +1,162 @@
+"""The search over partitions and trees. Proposals are cheap guesses; only the loss decides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cwmix.arrays import Array, take
+from cwmix.covariance.structure import State
+from cwmix.covariance.ultrametric.blocks import Blocks, lower_bound, summarize
+from cwmix.covariance.ultrametric.partitions import fresh_partitions, likeness, nearby_partitions
+from cwmix.covariance.ultrametric.scoring import fit_levels
+from cwmix.covariance.ultrametric.trees import has_choice_of_tree, neighbouring_trees, propose_tree
+
+# Steps and tolerance (in loss per row) of the scoring, by purpose.
+_HEAT = (2, 1e-4)
+_PASS = (8, 1e-5)
+_FINAL = (40, 1e-9)
+# A new partition or tree must gain clearly more than unfinished scoring could.
+_WORTHWHILE = 1e-7
+_FINALISTS = 3
+_MAX_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Search:
+    """Fits for one code. States here have no "covariance", and weights sum to 1 in each start."""
+
+    code: str
+    m: int
+    given: Array | None
+
+    def start(self, weight: Array, scatter: Array) -> State:
+        starts, k, d = scatter.shape[:3]
+        if self.given is not None:
+            group = np.tile(self.given, (starts, 1, k, 1))
+        else:
+            fresh = fresh_partitions(likeness(self.code, weight, scatter), self.m)
+            group = fresh.reshape(starts, -1, *fresh.shape[1:]).swapaxes(1, 2)
+            group = np.broadcast_to(group, (starts, fresh.shape[1], k, d))
+        blocks = summarize(weight[:, None], scatter[:, None], group, self.m)
+        entered = _distinct(lower_bound(blocks))
+        # Every fourth start keeps to one proposal, good or not, so that the starts differ.
+        loyal = np.arange(3, starts, 4)
+        entered[loyal] = np.arange(group.shape[1]) == (loyal // 4 % group.shape[1])[:, None]
+        entries = self._entries(group, blocks, entered)
+        return self._race(entries, starts, 1, _PASS)[0]
+
+    def step(self, weight: Array, scatter: Array, state: State) -> State:
+        blocks = summarize(weight, scatter, state["group"], self.m)
+        levels, _ = fit_levels(self.code, blocks, state["tree"], state["levels"], *_PASS)
+        return state | {"levels": levels}
+
+    def refine(self, weight: Array, scatter: Array, state: State) -> State:
+        """Move each start to its best neighbour until none is better."""
+        moves_variables = self.given is None and 1 < self.m < scatter.shape[-1]
+        if not moves_variables and not has_choice_of_tree(self.code, self.m):
+            return state
+        state = {name: array.copy() for name, array in state.items()}
+        blocks = summarize(weight, scatter, state["group"], self.m)
+        _, loss = fit_levels(self.code, blocks, state["tree"], state["levels"], *_FINAL)
+        views = likeness(self.code, weight, scatter).reshape(len(loss), -1, 3, *scatter.shape[2:])
+        rows = np.flatnonzero(np.isfinite(loss))
+        for attempt in range(_MAX_ROUNDS):
+            if not len(rows):
+                break
+            current = take(state, rows)
+            group = current["group"][:, None]
+            if moves_variables:
+                others = self._other_partitions(views[rows], current["group"], attempt == 0)
+                group = np.concatenate([group, others], axis=1)
+            entries = self._challengers(weight[rows], scatter[rows], group, current, loss[rows])
+            if not len(entries["start"]):
+                break
+            best, best_loss = self._race(entries, len(rows), _FINALISTS, _FINAL)
+            better = best_loss < loss[rows] - _WORTHWHILE
+            rows = rows[better]
+            loss[rows] = best_loss[better]
+            for name, array in state.items():
+                array[rows] = best[name][better]
+        return state
+
+    def _other_partitions(self, views: Array, group: Array, afresh: bool) -> Array:
+        shared = self.code[0] == "E"
+        views = views.reshape(-1, *views.shape[2:])
+        own = group[:, 0] if shared else group.reshape(len(views), -1)
+        others = nearby_partitions(views, own, self.m)
+        if afresh:
+            others = np.concatenate([others, fresh_partitions(views, self.m)], axis=1)
+        return _substitute(group, others, shared)
+
+    def _challengers(
+        self, weight: Array, scatter: Array, group: Array, current: State, loss: Array
+    ) -> State:
+        """The entries that might beat `current`, whose partition comes first in `group`."""
+        blocks = summarize(weight[:, None], scatter[:, None], group, self.m)
+        bound = lower_bound(blocks)
+        entered = _distinct(bound) & (blocks["size"] > 0).all((2, 3))
+        entered &= ~(bound > loss[:, None] - _WORTHWHILE)
+        entered[:, 0] = has_choice_of_tree(self.code, self.m)
+        entries = self._entries(group, blocks, entered)
+        if not has_choice_of_tree(self.code, self.m):
+            return entries
+        tree, shared = current["tree"], self.code[3] == "E"
+        own = tree[:, 0] if shared else tree.reshape(-1, *tree.shape[2:])
+        trees = _substitute(tree, neighbouring_trees(own), shared)
+        start = np.arange(len(tree)).repeat(trees.shape[1])
+        regrafted = take(blocks, (start, 0)) | {
+            "start": start,
+            "group": current["group"][start],
+            "tree": trees.reshape(-1, *tree.shape[1:]),
+        }
+        return {name: np.concatenate([entries[name], regrafted[name]]) for name in entries}
+
+    def _entries(self, group: Array, blocks: Blocks, entered: Array) -> State:
+        """The entered ones of `(S, C)` partitions in one batch, each with a tree and its start."""
+        blocks = take(blocks, entered)
+        start = np.nonzero(entered)[0]
+        tree = propose_tree(self.code, blocks)
+        return blocks | {"start": start, "group": group[entered], "tree": tree}
+
+    def _race(
+        self, entries: State, starts: int, finalists: int, effort: tuple[int, float]
+    ) -> tuple[State, Array]:
+        """The best entry of each start and its loss, which is NaN for a start without any."""
+        levels, loss = fit_levels(self.code, _blocks(entries), entries["tree"], None, *_HEAT)
+        kept = _leaders(entries["start"], loss, finalists)
+        entries = take(entries, kept)
+        levels, loss = fit_levels(
+            self.code, _blocks(entries), entries["tree"], levels[kept], *effort
+        )
+        kept = _leaders(entries["start"], loss, 1)
+        winner = np.zeros(starts, int)
+        winner[entries["start"][kept]] = kept
+        state = {"group": entries["group"], "tree": entries["tree"], "levels": levels}
+        has_entry = entries["start"][winner] == np.arange(starts)
+        return take(state, winner), np.where(has_entry, loss[winner], np.nan)
+
+
+def _blocks(entries: State) -> Blocks:
+    return {name: entries[name] for name in ("weight", "size", "scatter", "squares")}
+
+
+def _distinct(bound: Array) -> Array:
+    """False for repeats within a start: one partition, however numbered, has one bound."""
+    same = np.abs(bound[:, :, None] - bound[:, None, :]) < 1e-11
+    return ~(same & np.tri(bound.shape[1], k=-1, dtype=bool)).any(2)
+
+
+def _leaders(start: Array, loss: Array, count: int) -> Array:
+    """The positions of each start's `count` least losses."""
+    order = np.lexsort((loss, start))
+    return order[np.arange(len(order)) - np.searchsorted(start[order], start[order]) < count]
+
+
+def _substitute(current: Array, variants: Array, shared: bool) -> Array:
+    """Candidates `(S, C, K, ...)` that put a variant in all components, or in its own alone."""
+    starts, k, *shape = current.shape
+    if shared:
+        return variants[:, :, None].repeat(k, axis=2)
+    own = np.eye(k, dtype=bool).reshape(k, 1, k, *[1] * len(shape))
+    mixed = np.where(own, variants.reshape(starts, k, -1, 1, *shape), current[:, None, None])
+    return mixed.reshape(starts, -1, k, *shape)
