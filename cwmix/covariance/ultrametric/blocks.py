@@ -42,6 +42,11 @@ def summarize(weight: Array, scatter: Array, group: Array, m: int) -> Blocks:
     }
 
 
+def total_squares(blocks: Blocks) -> Array:
+    """The sum of the variances in each group."""
+    return blocks["squares"] + blocks["size"] * blocks["scatter"].diagonal(0, -2, -1)
+
+
 def lower_bound(blocks: Blocks) -> Array:
     """The least loss of any matrices with these blocks, whatever their ties and order."""
     size = blocks["size"]

@@ -6,7 +6,8 @@ from cwmix.arrays import Array
 from cwmix.covariance.structure import Chart, State
 from cwmix.covariance.ultrametric.blocks import membership, summarize, with_covariance
 from cwmix.covariance.ultrametric.ordering import gaps, least_linked
-from cwmix.covariance.ultrametric.scoring import information, parameters
+from cwmix.covariance.ultrametric.parameters import parameters
+from cwmix.covariance.ultrametric.scoring import information
 
 
 def active_constraints(code: str, m: int, state: State) -> list[str]:

@@ -1,11 +1,7 @@
-"""The four-letter codes: which levels they tie together, and how they nest."""
+"""The four-letter codes: which are valid, which coincide and how they nest."""
 
 import re
-from functools import lru_cache
 
-import numpy as np
-
-from cwmix.arrays import Array
 from cwmix.errors import InputError
 
 CODES = (
@@ -64,7 +60,7 @@ def nests(inner: str, inner_m: int, outer: str, outer_m: int) -> bool:
     if inner_m == outer_m:
         return True
     # Splitting a group turns its within-group covariance into a join.
-    _, variance, within, _ = inner
+    variance, within = inner[1], inner[2]
     if within not in _SPECIAL_CASES[outer[3]]:
         return False
     # That join must lie below every other group, a lone variable's variance included. Only the
@@ -72,15 +68,3 @@ def nests(inner: str, inner_m: int, outer: str, outer_m: int) -> bool:
     return inner_m == 1 or (
         variance not in PER_GROUP and outer[3] in PER_GROUP and (within != "F" or outer[0] == "F")
     )
-
-
-@lru_cache(maxsize=256)
-def parameter_of(code: str, k: int, m: int) -> Array:
-    """Which parameter each level is, `(k, 3m - 1)`: m variances, m covariances, m - 1 joins."""
-    columns, used = [], 0
-    for letter, count in zip(code[1:], (m, m, m - 1)):
-        shape = (k if letter in PER_COMPONENT else 1, count if letter in PER_GROUP else 1)
-        numbers = used + np.arange(shape[0] * shape[1]).reshape(shape)
-        columns.append(np.broadcast_to(numbers, (k, count)))
-        used += numbers.size
-    return np.concatenate(columns, axis=1)

@@ -13,7 +13,8 @@ from cwmix.covariance.ultrametric import codes
 from cwmix.covariance.ultrametric.blocks import membership, split_levels, with_covariance
 from cwmix.covariance.ultrametric.boundary import active_constraints, chart_around
 from cwmix.covariance.ultrametric.groups import check_partition, is_collection, read_groups
-from cwmix.covariance.ultrametric.scoring import one_per_start, parameters
+from cwmix.covariance.ultrametric.parameters import parameters
+from cwmix.covariance.ultrametric.scoring import one_per_start
 from cwmix.covariance.ultrametric.search import Search
 from cwmix.errors import InputError
 
@@ -121,7 +122,7 @@ class Ultrametric(Structure):
 
     def refine(self, mass: Array, scatter: Array, state: State) -> State:
         refined = self._run(self._search.refine, mass, scatter, state)
-        usable = np.isfinite(refined["levels"]).all((1, 2))
+        usable = np.isfinite(refined["levels"].sum((1, 2)))
         return state | choose(usable, refined, state)
 
     def n_params(self, k: int, d: int, state: State) -> int:

@@ -15,7 +15,7 @@ Label = str | int | float | bool
 
 
 def is_collection(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return np.iterable(value) and not isinstance(value, str | bytes)
 
 
 def read_groups(groups: Any, labels: Any) -> tuple[int | tuple[int, ...] | Partition, tuple]:

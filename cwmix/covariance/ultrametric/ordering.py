@@ -37,6 +37,13 @@ def least_linked(values: Array, linked: Array) -> Array:
         values = np.minimum(least, values)
 
 
+def springs(linked: Array, curvature: Array, stiffness: float) -> Array:
+    """The curvature of a penalty on the gaps of linked pairs, in proportion to `curvature`."""
+    root = np.sqrt(np.abs(curvature.diagonal(0, 1, 2)))
+    pull = -stiffness * root[:, :, None] * root[:, None, :] * (linked | linked.swapaxes(1, 2))
+    return pull - np.eye(root.shape[1]) * pull.sum(2)[:, None]
+
+
 def ordered_minimum(
     values: Array, gradient: Array, curvature: Array, above: Array, free: Array, active: Array
 ) -> Array:
@@ -45,11 +52,9 @@ def ordered_minimum(
     Only `free` parameters move. `active` is a guess at the pairs that end up equal; those that
     do are returned exactly equal.
     """
-    identity = np.eye(values.shape[1])
-    root = np.sqrt(curvature.diagonal(0, 1, 2))
-    unit = np.where(free, 1 / root, 0.0)
+    unit = np.where(free, curvature.diagonal(0, 1, 2) ** -0.5, 0.0)
     units = unit[:, :, None] * unit[:, None, :]
-    system = curvature * units + identity * ~free[:, None, :]
+    system = curvature * units + np.eye(values.shape[1]) * ~free[:, None, :]
     gap = gaps(values)
     step = np.empty_like(values)
     active = active.copy()
@@ -57,10 +62,9 @@ def ordered_minimum(
     for _ in range(_MAX_ROUNDS):
         matrix, force = system[rows], -gradient[rows]
         if active[rows].any():
-            springs = (active[rows] | active[rows].swapaxes(1, 2)) * root[rows, :, None]
-            springs *= _STIFFNESS * root[rows, None, :]
-            matrix = matrix + (identity * springs.sum(2)[:, None] - springs) * units[rows]
-            force = force - (springs * gap[rows]).sum(2)
+            pull = springs(active[rows], curvature[rows], _STIFFNESS)
+            matrix = matrix + pull * units[rows]
+            force = force + (pull * gap[rows]).sum(2)
         step[rows] = solve_positive(matrix, force * unit[rows]) * unit[rows]
         violated = above[rows] & (gap[rows] + gaps(step[rows]) < 0)
         changed = (violated != active[rows]).any((1, 2))
@@ -68,7 +72,7 @@ def ordered_minimum(
         if not changed.any():
             break
         rows = np.arange(len(values))[rows][changed]
-    target = values + step
-    if active.any():
-        target = least_linked(target, active)
+    if not active.any():
+        return values + step
+    target = least_linked(values + step, active)
     return np.where(above, target[:, :, None], target[:, None, :]).min(1)

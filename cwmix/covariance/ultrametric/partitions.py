@@ -14,10 +14,10 @@ _MERGES = 3
 
 
 def likeness(code: str, weight: Array, scatter: Array) -> Array:
-    """Three views of how alike variables are, `(B, 3, d, d)`, for each partition to be found.
+    """Four views of how alike variables are, `(S, K, 4, d, d)`; K is 1 for a shared partition.
 
     They are minus the squared distance between profiles of correlations and variance, the
-    correlation, and the covariance.
+    correlation, the covariance, and minus the variance of the difference.
     """
     d = scatter.shape[-1]
     variance = scatter.diagonal(0, -2, -1)
@@ -26,22 +26,20 @@ def likeness(code: str, weight: Array, scatter: Array) -> Array:
     # A variable's correlation with itself would set it apart from its own group.
     nearest = (correlation - 2 * np.eye(d)).max(-1, keepdims=True)
     profile = np.where(np.eye(d, dtype=bool), nearest, correlation)
-    products = profile @ profile.swapaxes(-1, -2)
-    squares = products.diagonal(0, -2, -1)
-    distance = squares[..., :, None] + squares[..., None, :] - 2 * products
+    distance = _distances(profile @ profile.swapaxes(-1, -2))
     if code[1] in PER_GROUP:
         distance += 2 * np.log(deviation[..., :, None] / deviation[..., None, :]) ** 2
     covariance = scatter / variance.mean(-1)[..., None, None]
-    views = np.stack([-distance, correlation, covariance], axis=2)
+    views = np.stack([-distance, correlation, covariance, -_distances(covariance)], axis=2)
     if code[0] == "E":
-        return (weight[..., None, None, None] * views).sum(1)
-    return views.reshape(-1, 3, d, d)
+        return (weight[..., None, None, None] * views).sum(1, keepdims=True)
+    return views
 
 
 def fresh_partitions(views: Array, m: int) -> Array:
-    """One partition from each view, `(B, 3, d)`."""
-    stack = views.reshape(-1, *views.shape[2:])
-    return agglomerate(stack, np.ones(stack.shape[:2]), m)[0].reshape(views.shape[:3])
+    """One partition from each view."""
+    stack = views.reshape(-1, *views.shape[-2:])
+    return agglomerate(stack, np.ones(stack.shape[:2]), m)[0].reshape(views.shape[:-1])
 
 
 def nearby_partitions(views: Array, group: Array, m: int) -> Array:
@@ -74,6 +72,11 @@ def nearby_partitions(views: Array, group: Array, m: int) -> Array:
         ],
         axis=1,
     )
+
+
+def _distances(products: Array) -> Array:
+    squares = products.diagonal(0, -2, -1)
+    return squares[..., :, None] + squares[..., None, :] - 2 * products
 
 
 def _least_pairs(cost: Array, count: int) -> Array:

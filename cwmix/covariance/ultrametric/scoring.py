@@ -1,59 +1,23 @@
-"""The levels for a fixed partition and tree, by constrained Fisher scoring."""
+"""The levels for a fixed partition and tree, by constrained Newton and scoring steps."""
 
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from cwmix.arrays import Array, choose, take
-from cwmix.covariance.ultrametric.blocks import Blocks, split_levels
-from cwmix.covariance.ultrametric.codes import parameter_of, shares_no_level
-from cwmix.covariance.ultrametric.ordering import gaps, level_order, ordered_minimum
+from cwmix.arrays import Array, take
+from cwmix.covariance.ultrametric.blocks import Blocks, split_levels, total_squares
+from cwmix.covariance.ultrametric.codes import PER_COMPONENT, PER_GROUP, shares_no_level
+from cwmix.covariance.ultrametric.ordering import gaps, ordered_minimum, springs
+from cwmix.covariance.ultrametric.parameters import Parameters, parameters
 from cwmix.linalg import inverse_cholesky, log_determinant
 
 _MAX_HALVINGS = 30
 # A change in the loss per row below this is rounding.
 _NEGLIGIBLE = 1e-13
+# Scoring strides from afar, and Newton's method finishes: it takes over below this gain per row.
+_NEAR = 0.1
 
 Arrays = dict[str, Array]
-
-
-class Parameters:
-    """The distinct values among the levels of k components."""
-
-    def __init__(self, code: str, k: int, m: int) -> None:
-        self.index = parameter_of(code, k, m)
-        self.first = np.unique(self.index, return_index=True)[1]
-        self.is_zero = np.zeros(len(self.first), bool)
-        self.is_zero[self.index[:, 2 * m :]] = code[3] == "Z"
-        self._ties = np.eye(len(self.first))[self.index]
-        self._untied = k == 1 and len(self.first) == self.index.size
-
-    def of(self, levels: Array) -> Array:
-        return levels.reshape(len(levels), self.index.size)[:, self.first]
-
-    def add_up(self, by_level: Array) -> Array:
-        """`(B, K, J)` to `(B, P)`."""
-        return by_level.reshape(-1, self.index.size) @ self._ties.reshape(self.index.size, -1)
-
-    def add_up_pairs(self, by_pair: Array) -> Array:
-        """`(B, K, J, J)` to `(B, P, P)`."""
-        if self._untied:
-            return by_pair[:, 0]
-        half = (by_pair @ self._ties).reshape(len(by_pair), self.index.size, -1)
-        return self._ties.reshape(self.index.size, -1).T @ half
-
-    def free(self, size: Array) -> Array:
-        """Which parameters exist and are not fixed at zero."""
-        exists = np.concatenate([size > 0, size > 1, size[..., 1:] > 0], -1)
-        return (self.add_up(exists.astype(float)) > 0) & ~self.is_zero
-
-    def order(self, size: Array, tree: Array) -> Array:
-        """`[b, i, j]`: whether parameter i must be at least parameter j."""
-        above = self.add_up_pairs(level_order(size, tree)) > 0
-        return above & ~np.eye(len(self.first), dtype=bool)
-
-
-parameters = lru_cache(maxsize=64)(Parameters)
 
 
 def fit_levels(
@@ -76,13 +40,17 @@ def fit_levels(
     problem["above"] = layout.order(blocks["size"], tree)
     problem["free"] = layout.free(blocks["size"])
     values = _diagonal_start(layout, blocks) if levels is None else layout.of(levels)
+    values[_has_no_spread(code, blocks)] = np.nan
     point = _evaluate(layout, problem, values)
     values, loss = values.copy(), point["loss"].copy()
     rows = np.arange(starts)
+    gain = np.full(starts, np.inf if levels is None else 0.0)
     for step in range(steps):
         # The diagonal start ties everything, which says nothing of the solution.
-        point = _improve(layout, problem, point, keep_ties=levels is not None or step > 0)
-        going = loss[rows] - point["loss"] > tolerance
+        keep_ties = levels is not None or step > 0
+        point = _improve(layout, problem, point, gain[rows] < _NEAR, keep_ties)
+        gain[rows] = loss[rows] - point["loss"]
+        going = gain[rows] > tolerance
         values[rows], loss[rows] = point["values"], point["loss"]
         if not going.any():
             break
@@ -96,7 +64,7 @@ def fit_levels(
 def information(layout: Parameters, blocks: Blocks, tree: Array, levels: Array) -> Array:
     """The expected curvature of the loss in the parameters."""
     problem = blocks | _directions(blocks["size"], tree)
-    return _derivatives(layout, problem, _evaluate(layout, problem, layout.of(levels)))[1]
+    return _expected_curvature(layout, problem, _evaluate(layout, problem, layout.of(levels)))
 
 
 def one_per_start(array: Array) -> Array:
@@ -116,11 +84,21 @@ def _directions(size: Array, tree: Array) -> Arrays:
     return {"left": left, "right": right}
 
 
+def _has_no_spread(code: str, blocks: Blocks) -> Array:
+    """Whether a group's variables coincide, with no tie to keep the likelihood finite."""
+    total = total_squares(blocks)
+    has_spread: Any = np.where(blocks["size"] > 1, blocks["squares"], total) > _NEGLIGIBLE * total
+    for axis, letters in ((1, PER_COMPONENT), (2, PER_GROUP)):
+        if code[1] not in letters and code[2] not in letters:
+            has_spread = has_spread.any(axis, keepdims=True)
+    return ~has_spread.all((1, 2))
+
+
 def _diagonal_start(layout: Parameters, blocks: Blocks) -> Array:
     size = blocks["size"]
     totals, counts = np.zeros((2, len(size), *layout.index.shape))
     m, weight = size.shape[-1], blocks["weight"][..., None]
-    totals[..., :m] = weight * (blocks["squares"] + size * blocks["scatter"].diagonal(0, -2, -1))
+    totals[..., :m] = weight * total_squares(blocks)
     counts[..., :m] = weight * size
     counts[..., m:] = 1.0
     return layout.add_up(totals) / layout.add_up(counts)
@@ -139,41 +117,93 @@ def _evaluate(layout: Parameters, problem: Arrays, values: Array) -> Arrays:
     return {"values": values, "loss": loss, "precision": precision, "contrast": contrast}
 
 
-def _derivatives(layout: Parameters, problem: Arrays, point: Arrays) -> tuple[Array, Array]:
-    left, right, precision = problem["left"], problem["right"], point["precision"]
-    m, weight = left.shape[-1], problem["weight"][..., None]
-    left_white, right_white = left @ precision, right @ precision
-    gradient = 2 * (left_white * (right - right_white @ problem["scatter"])).sum(-1)
-    mixed = left_white @ right.swapaxes(-1, -2)
-    curvature = (left_white @ left.swapaxes(-1, -2)) * (right_white @ right.swapaxes(-1, -2))
-    curvature += mixed * mixed.swapaxes(-1, -2)
-    curvature *= 2
-
-    count, contrast = problem["size"] - 1, point["contrast"]
-    signs = np.eye(m, 3 * m - 1) - np.eye(m, 3 * m - 1, m)
-    gradient += ((count - problem["squares"] / contrast) / contrast) @ signs
-    curvature += (signs.T * (count / contrast**2)[..., None, :]) @ signs
-    return layout.add_up(weight * gradient), layout.add_up_pairs(weight[..., None] * curvature)
+def _curvature(
+    layout: Parameters, problem: Arrays, precision: Array, other: Array, of_contrast: Array
+) -> Array:
+    """tr(precision D_a other D_b) for the levels' directions D, plus the contrasts' part."""
+    left, right = problem["left"], problem["right"]
+    left_t, right_t = left.swapaxes(-1, -2).copy(), right.swapaxes(-1, -2).copy()
+    left_white, left_other = left @ precision, left @ other
+    mixed = (left_white @ right_t) * (left_other @ right_t).swapaxes(-1, -2)
+    total = mixed + mixed.swapaxes(-1, -2)
+    total += (left_white @ left_t) * (right @ other @ right_t)
+    total += (left_other @ left_t) * (right @ precision @ right_t)
+    total += (layout.contrasts.T * of_contrast[..., None, :]) @ layout.contrasts
+    return layout.add_up_pairs(problem["weight"][..., None, None] * total)
 
 
-def _improve(layout: Parameters, problem: Arrays, point: Arrays, keep_ties: bool) -> Arrays:
-    """One scoring step, halved until the matrices are positive definite and the loss falls."""
+def _expected_curvature(layout: Parameters, problem: Arrays, point: Arrays) -> Array:
+    of_contrast = (problem["size"] - 1) / point["contrast"] ** 2
+    return _curvature(layout, problem, point["precision"], point["precision"], of_contrast)
+
+
+def _derivatives(
+    layout: Parameters, problem: Arrays, point: Arrays, tied: Array, near: Array
+) -> tuple[Array, Array]:
+    """The gradient and a positive definite curvature: near a solution, the true one if it is."""
+    precision, contrast, count = point["precision"], point["contrast"], problem["size"] - 1
+    residual = precision - precision @ problem["scatter"] @ precision
+    ratio = problem["squares"] / contrast
+    gradient = 2 * np.einsum("...ij,...ij->...i", problem["left"] @ residual, problem["right"])
+    gradient += ((count - ratio) / contrast) @ layout.contrasts
+    gradient = layout.add_up(problem["weight"][..., None] * gradient)
+    if not near.any():
+        return gradient, _expected_curvature(layout, problem, point)
+
+    observed = 2.0 * near[:, None, None]
+    of_contrast = (count + observed * (ratio - count)) / contrast**2
+    other = precision - observed[..., None] * residual
+    curvature = _curvature(layout, problem, precision, other, of_contrast)
+    indefinite = _is_indefinite(curvature, problem["free"])
+    if (rows := indefinite & tied.any((1, 2))).any():
+        # The loss often bends down across an active constraint. Stiffening that direction
+        # leaves the step along the constraint as it is.
+        curvature[rows] += springs(tied[rows], curvature[rows], 5.0)
+        indefinite[rows] = _is_indefinite(curvature[rows], problem["free"][rows])
+    if indefinite.any():
+        subset = take(problem, indefinite), take(point, indefinite)
+        curvature[indefinite] = _expected_curvature(layout, *subset)
+    return gradient, curvature
+
+
+def _is_indefinite(curvature: Array, free: Array) -> Array:
+    matrices = np.where(free[:, :, None] & free[:, None, :], curvature, np.eye(free.shape[1]))
+    # NumPy's factorization is much the faster, but does not say which matrix failed.
+    try:
+        factor = np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        factor = inverse_cholesky(matrices)
+    return ~np.isfinite(factor[:, -1, -1])
+
+
+def _improve(
+    layout: Parameters, problem: Arrays, point: Arrays, near: Array, keep_ties: bool
+) -> Arrays:
     values, above = point["values"], problem["above"]
-    gradient, curvature = _derivatives(layout, problem, point)
     tied = above & (gaps(values) == 0) & keep_ties
+    gradient, curvature = _derivatives(layout, problem, point, tied, near)
     target = ordered_minimum(values, gradient, curvature, above, problem["free"], tied)
     if layout.is_zero.any():
         target = np.maximum(target, 0.0)
     promised = ((values - target) * gradient).sum(1)
-    pending = np.ones(len(values), bool)
-    for _ in range(_MAX_HALVINGS):
-        trial = _evaluate(layout, problem, target)
-        better = pending & (point["loss"] - trial["loss"] >= np.maximum(0.1 * promised, 0.0))
-        if better.all():
-            return trial
-        point = choose(better, trial, point)
-        pending &= ~better & (promised > _NEGLIGIBLE)
-        if not pending.any():
-            break
-        target, promised = (values + target) / 2, promised / 2
-    return point
+    return _backtrack(layout, problem, point, target, promised, _MAX_HALVINGS)
+
+
+def _backtrack(
+    layout: Parameters, problem: Arrays, point: Arrays, target: Array, promised: Array, tries: int
+) -> Arrays:
+    """Halve the step until the matrices are positive definite and the loss falls enough."""
+    trial = _evaluate(layout, problem, target.copy())
+    failed = ~(point["loss"] - trial["loss"] >= np.maximum(0.1 * promised, 0.0))
+    if not failed.any():
+        return trial
+    for name, array in trial.items():
+        array[failed] = point[name][failed]
+    again = failed & (promised > _NEGLIGIBLE)
+    if tries and again.any():
+        halfway = (point["values"] + target)[again] / 2
+        subset = take(problem, again), take(point, again)
+        shorter = _backtrack(layout, *subset, halfway, promised[again] / 2, tries - 1)
+        for name, array in trial.items():
+            array[again] = shorter[name]
+    return trial

@@ -6,19 +6,21 @@ import numpy as np
 
 from cwmix.arrays import Array, take
 from cwmix.covariance.structure import State
-from cwmix.covariance.ultrametric.blocks import Blocks, lower_bound, summarize
+from cwmix.covariance.ultrametric.blocks import Blocks, lower_bound, split_levels, summarize
 from cwmix.covariance.ultrametric.partitions import fresh_partitions, likeness, nearby_partitions
 from cwmix.covariance.ultrametric.scoring import fit_levels
 from cwmix.covariance.ultrametric.trees import has_choice_of_tree, neighbouring_trees, propose_tree
 
 # Steps and tolerance (in loss per row) of the scoring, by purpose.
 _HEAT = (2, 1e-4)
-_PASS = (8, 1e-5)
-_FINAL = (40, 1e-9)
+_PASS = (8, 3e-4)
+_FINAL = (40, 1e-7)
 # A new partition or tree must gain clearly more than unfinished scoring could.
-_WORTHWHILE = 1e-7
+_WORTHWHILE = 1e-6
 _FINALISTS = 3
 _MAX_ROUNDS = 100
+# Entries of m x m matrices to fit in a round, for each start. Small problems try every proposal.
+_ROUND_BUDGET = 4000
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Search:
             group = np.tile(self.given, (starts, 1, k, 1))
         else:
             fresh = fresh_partitions(likeness(self.code, weight, scatter), self.m)
-            group = fresh.reshape(starts, -1, *fresh.shape[1:]).swapaxes(1, 2)
-            group = np.broadcast_to(group, (starts, fresh.shape[1], k, d))
+            group = np.broadcast_to(fresh.swapaxes(1, 2), (starts, fresh.shape[2], k, d))
         blocks = summarize(weight[:, None], scatter[:, None], group, self.m)
         entered = _distinct(lower_bound(blocks))
         # Every fourth start keeps to one proposal, good or not, so that the starts differ.
@@ -58,7 +59,7 @@ class Search:
         state = {name: array.copy() for name, array in state.items()}
         blocks = summarize(weight, scatter, state["group"], self.m)
         _, loss = fit_levels(self.code, blocks, state["tree"], state["levels"], *_FINAL)
-        views = likeness(self.code, weight, scatter).reshape(len(loss), -1, 3, *scatter.shape[2:])
+        views = likeness(self.code, weight, scatter)
         rows = np.flatnonzero(np.isfinite(loss))
         for attempt in range(_MAX_ROUNDS):
             if not len(rows):
@@ -82,8 +83,7 @@ class Search:
     def _other_partitions(self, views: Array, group: Array, afresh: bool) -> Array:
         shared = self.code[0] == "E"
         views = views.reshape(-1, *views.shape[2:])
-        own = group[:, 0] if shared else group.reshape(len(views), -1)
-        others = nearby_partitions(views, own, self.m)
+        others = nearby_partitions(views, _own(group, shared), self.m)
         if afresh:
             others = np.concatenate([others, fresh_partitions(views, self.m)], axis=1)
         return _substitute(group, others, shared)
@@ -95,14 +95,21 @@ class Search:
         blocks = summarize(weight[:, None], scatter[:, None], group, self.m)
         bound = lower_bound(blocks)
         entered = _distinct(bound) & (blocks["size"] > 0).all((2, 3))
-        entered &= ~(bound > loss[:, None] - _WORTHWHILE)
+        # Singular blocks give no bound, but a code with enough ties may still fit them.
+        bound[np.isnan(bound)] = -np.inf
+        entered &= bound < loss[:, None] - _WORTHWHILE
+        k = weight.shape[1]
+        width = max(12, _ROUND_BUDGET // (k * self.m**2))
+        entered &= np.where(entered, bound, np.nan).argsort(1).argsort(1) < width
         entered[:, 0] = has_choice_of_tree(self.code, self.m)
         entries = self._entries(group, blocks, entered)
         if not has_choice_of_tree(self.code, self.m):
             return entries
         tree, shared = current["tree"], self.code[3] == "E"
-        own = tree[:, 0] if shared else tree.reshape(-1, *tree.shape[2:])
-        trees = _substitute(tree, neighbouring_trees(own), shared)
+        joins = split_levels(current["levels"])[2]
+        limit = max(2, width // (4 * k))
+        neighbours = neighbouring_trees(_own(tree, shared), _own(joins, shared), limit)
+        trees = _substitute(tree, neighbours, shared)
         start = np.arange(len(tree)).repeat(trees.shape[1])
         regrafted = take(blocks, (start, 0)) | {
             "start": start,
@@ -150,6 +157,11 @@ def _leaders(start: Array, loss: Array, count: int) -> Array:
     """The positions of each start's `count` least losses."""
     order = np.lexsort((loss, start))
     return order[np.arange(len(order)) - np.searchsorted(start[order], start[order]) < count]
+
+
+def _own(current: Array, shared: bool) -> Array:
+    """The distinct choices of `(S, K, ...)` along one axis."""
+    return current[:, 0] if shared else current.reshape(-1, *current.shape[2:])
 
 
 def _substitute(current: Array, variants: Array, shared: bool) -> Array:

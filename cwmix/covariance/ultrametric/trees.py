@@ -54,19 +54,21 @@ def propose_tree(code: str, blocks: Blocks) -> Array:
     return tree.reshape(starts, -1, m - 1, m).repeat(k // scatter.shape[1], axis=1)
 
 
-def neighbouring_trees(tree: Array) -> Array:
-    """The 2(m - 2) trees in which a branch changes places with its parent's sibling.
+def neighbouring_trees(tree: Array, levels: Array, limit: int) -> Array:
+    """Trees in which a branch of a join changes places with that join's sibling.
 
-    Maps `(B, m - 1, m)` to `(B, 2(m - 2), m - 1, m)`.
+    Maps `(B, m - 1, m)` to `(B, C, m - 1, m)`: two trees for each of the `limit` joins whose
+    `levels` are closest to their parents'.
     """
     count, joins, m = tree.shape
-    rows, variants = np.arange(count)[:, None], np.arange(2 * (m - 2))
+    rows, variants = np.arange(count)[:, None], np.arange(2 * min(limit, m - 2))
     under = np.abs(tree)
     size = under.sum(-1)
-    child = np.argsort(size, axis=1, kind="stable")[:, variants // 2]
-    holds = (under[rows, child][:, :, None] <= under[:, None]).all(-1)
-    parent = np.where(holds & (np.arange(joins) != child[..., None]), size[:, None], m + 1)
-    parent = parent.argmin(-1)
+    holds = (under[:, :, None] <= under[:, None]).all(-1) & ~np.eye(joins, dtype=bool)
+    parents = np.where(holds, size[:, None], m + 1).argmin(-1)
+    drop = np.where(size < m, levels - levels[rows, parents], np.inf)
+    child = np.argsort(drop, axis=1)[:, variants // 2]
+    parent = parents[rows, child]
     stays = (tree[rows, child] == (1 - 2 * (variants % 2))[:, None]).astype(np.int8)
     leaves, arrives = under[rows, child] - stays, under[rows, parent] - under[rows, child]
     trees = tree[:, None].repeat(len(variants), axis=1)
