@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 
 from cwmix import datasets
 from cwmix.arrays import take
 from cwmix.covariance.ultrametric import CODES, Ultrametric
+from cwmix.covariance.ultrametric.ordering import ordered_minimum
 
 OTHER_CODES = ("FUUU", "FUFI", "EIEF", "EFUZ", "FIUF", "EIIE")
 NAMES = tuple("abcdefghi")
@@ -174,6 +175,36 @@ def test_steps_from_far_away_arrive_where_a_fresh_start_does(code):
         near, far = fit(structure, mass, scatter, near), fit(structure, mass, scatter, far)
     expected = loss(mass, scatter, near["covariance"])
     np.testing.assert_allclose(loss(mass, scatter, far["covariance"]), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("code", ["FIIF", "EUEE"])
+def test_a_start_steps_in_a_batch_as_it_does_alone(code):
+    structure = Ultrametric(4, code)
+    previous = fit(structure, *random_problem(14, starts=16, d=8))
+    mass, scatter = random_problem(15, starts=16, d=8)
+    together = fit(structure, mass, scatter, previous)["covariance"]
+    for s in range(16):
+        alone = fit(structure, mass[[s]], scatter[[s]], take(previous, [s]))["covariance"]
+        np.testing.assert_allclose(together[[s]], alone, atol=1e-5)
+
+
+def test_the_ordered_step_solves_badly_conditioned_quadratics():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(200, 10, 10)) * np.logspace(0, -1.5, 10)
+    curvature = roots @ roots.swapaxes(1, 2) + 1e-3 * np.eye(10)
+    gradient, values = rng.normal(size=(200, 10)), np.tile(np.arange(10.0) // 3, (200, 1))
+    above = np.tri(10, k=-1, dtype=bool) & (np.arange(10) < 5)
+    order = np.eye(10)[np.nonzero(above)[0]] - np.eye(10)[np.nonzero(above)[1]]
+    above, free = np.tile(above, (200, 1, 1)), np.ones((200, 10), bool)
+    found = ordered_minimum(values, gradient, curvature, above, free, np.zeros_like(above))
+    assert (found @ order.T >= 0).all()
+    for s in range(200):
+        # The dual problem is a non-negative least squares.
+        white = np.linalg.inv(np.linalg.cholesky(curvature[s]))
+        pull = curvature[s] @ values[s] - gradient[s]
+        forces = nnls(white @ order.T, -white @ pull)[0]
+        expected = np.linalg.solve(curvature[s], pull + order.T @ forces)
+        np.testing.assert_allclose(found[s], expected, atol=1e-4 * np.abs(expected).max())
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """Quadratic steps under constraints of the form "this parameter is at least that one"."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cwmix.arrays import Array
@@ -8,7 +10,8 @@ from cwmix.linalg import solve_positive
 # A violated pair is pulled together by a spring this much stiffer than the loss. Springs, unlike
 # multipliers, don't mind redundant constraints; the slack they leave costs its square in loss.
 _STIFFNESS = 1e7
-_MAX_ROUNDS = 25
+_MAX_JUMPS = 8
+_MAX_WALK = 200
 
 
 def level_order(size: Array, tree: Array) -> Array:
@@ -56,23 +59,55 @@ def ordered_minimum(
     units = unit[:, :, None] * unit[:, None, :]
     system = curvature * units + np.eye(values.shape[1]) * ~free[:, None, :]
     gap = gaps(values)
+
+    def solve(rows: slice | Array, held: Array) -> Array:
+        matrix, force = system[rows], -gradient[rows]
+        if held.any():
+            pull = springs(held, curvature[rows], _STIFFNESS)
+            matrix = matrix + pull * units[rows]
+            force = force + (pull * gap[rows]).sum(2)
+        return solve_positive(matrix, force * unit[rows]) * unit[rows]
+
+    # Holding just the pairs that the last solution violated settles fast, but can cycle.
     step = np.empty_like(values)
     active = active.copy()
     rows: slice | Array = slice(None)
-    for _ in range(_MAX_ROUNDS):
-        matrix, force = system[rows], -gradient[rows]
-        if active[rows].any():
-            pull = springs(active[rows], curvature[rows], _STIFFNESS)
-            matrix = matrix + pull * units[rows]
-            force = force + (pull * gap[rows]).sum(2)
-        step[rows] = solve_positive(matrix, force * unit[rows]) * unit[rows]
+    for _ in range(_MAX_JUMPS):
+        step[rows] = solve(rows, active[rows])
         violated = above[rows] & (gap[rows] + gaps(step[rows]) < 0)
         changed = (violated != active[rows]).any((1, 2))
         active[rows] = violated
         if not changed.any():
             break
         rows = np.arange(len(values))[rows][changed]
+    else:
+        _walk(solve, np.arange(len(values))[rows], gap, above, step, active)
     if not active.any():
         return values + step
     target = least_linked(values + step, active)
     return np.where(above, target[:, :, None], target[:, None, :]).min(1)
+
+
+def _walk(
+    solve: Callable[[Array, Array], Array],
+    rows: Array,
+    gap: Array,
+    above: Array,
+    step: Array,
+    active: Array,
+) -> None:
+    """Redo `rows` of `step` and `active` by the active-set method, which only ever descends."""
+    step[rows] = 0.0
+    active[rows] = above[rows] & (gap[rows] == 0)
+    for _ in range(_MAX_WALK):
+        held, goal = active[rows], solve(rows, active[rows])
+        now, then = np.maximum(gap[rows] + gaps(step[rows]), 0.0), gap[rows] + gaps(goal)
+        blocks = above[rows] & ~held & (then < 0)
+        reach = np.where(blocks, now / (now - then), 1.0)
+        length = reach.min((1, 2), keepdims=True)
+        step[rows] += length[:, 0] * (goal - step[rows])
+        is_blocked = blocks.any((1, 2), keepdims=True)
+        active[rows] = np.where(is_blocked, held | (blocks & (reach == length)), held & (then <= 0))
+        rows = rows[(active[rows] != held).any((1, 2))]
+        if not len(rows):
+            break

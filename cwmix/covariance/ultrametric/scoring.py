@@ -23,7 +23,7 @@ Arrays = dict[str, Array]
 def fit_levels(
     code: str, blocks: Blocks, tree: Array, levels: Array | None, steps: int, tolerance: float
 ) -> tuple[Array, Array]:
-    """Better levels and their loss, NaN on failure; `levels=None` starts from a diagonal matrix.
+    """Better levels and their loss, NaN on failure; `levels=None` starts afresh.
 
     Each start stops once a step gains less than `tolerance` per row.
     """
@@ -39,14 +39,14 @@ def fit_levels(
     problem = blocks | _directions(blocks["size"], tree)
     problem["above"] = layout.order(blocks["size"], tree)
     problem["free"] = layout.free(blocks["size"])
-    values = _diagonal_start(layout, blocks) if levels is None else layout.of(levels)
+    values = _first_values(layout, problem) if levels is None else layout.of(levels)
     values[_has_no_spread(code, blocks)] = np.nan
     point = _evaluate(layout, problem, values)
     values, loss = values.copy(), point["loss"].copy()
     rows = np.arange(starts)
     gain = np.full(starts, np.inf if levels is None else 0.0)
     for step in range(steps):
-        # The diagonal start ties everything, which says nothing of the solution.
+        # A fresh start ties all joins, which says nothing of the solution.
         keep_ties = levels is not None or step > 0
         point = _improve(layout, problem, point, gain[rows] < _NEAR, keep_ties)
         gain[rows] = loss[rows] - point["loss"]
@@ -64,7 +64,7 @@ def fit_levels(
 def information(layout: Parameters, blocks: Blocks, tree: Array, levels: Array) -> Array:
     """The expected curvature of the loss in the parameters."""
     problem = blocks | _directions(blocks["size"], tree)
-    return _expected_curvature(layout, problem, _evaluate(layout, problem, layout.of(levels)))
+    return _curvature(layout, problem, _evaluate(layout, problem, layout.of(levels)), 0.0)
 
 
 def one_per_start(array: Array) -> Array:
@@ -94,14 +94,22 @@ def _has_no_spread(code: str, blocks: Blocks) -> Array:
     return ~has_spread.all((1, 2))
 
 
-def _diagonal_start(layout: Parameters, blocks: Blocks) -> Array:
-    size = blocks["size"]
-    totals, counts = np.zeros((2, len(size), *layout.index.shape))
-    m, weight = size.shape[-1], blocks["weight"][..., None]
-    totals[..., :m] = weight * total_squares(blocks)
-    counts[..., :m] = weight * size
-    counts[..., m:] = 1.0
-    return layout.add_up(totals) / layout.add_up(counts)
+def _first_values(layout: Parameters, problem: Arrays) -> Array:
+    """Uncorrelated groups that match the contrasts' variance or, if it is better, a diagonal."""
+    size, weight = problem["size"], problem["weight"][..., None]
+    m = size.shape[-1]
+
+    def average(kind: slice, totals: Array, counts: Array) -> Array:
+        sums = np.zeros((2, len(size), *layout.index.shape))
+        sums[..., kind] = weight * totals, weight * counts
+        total, count = layout.add_up(sums[0]), layout.add_up(sums[1])
+        return np.where(count == 0, 0.0, total / count)
+
+    diagonal = average(slice(m), total_squares(problem), size)
+    surplus = diagonal[:, layout.index[:, :m]] * (size - 1) - problem["squares"]
+    grouped = diagonal + np.maximum(average(slice(m, 2 * m), surplus, size - 1), 0.0)
+    first, second = (_evaluate(layout, problem, values)["loss"] for values in (grouped, diagonal))
+    return np.where((first < second)[:, None], grouped, diagonal)
 
 
 def _evaluate(layout: Parameters, problem: Arrays, values: Array) -> Arrays:
@@ -117,10 +125,26 @@ def _evaluate(layout: Parameters, problem: Arrays, values: Array) -> Arrays:
     return {"values": values, "loss": loss, "precision": precision, "contrast": contrast}
 
 
+def _gradient(layout: Parameters, problem: Arrays, point: Arrays) -> Array:
+    precision, contrast = point["precision"], point["contrast"]
+    residual = precision - precision @ problem["scatter"] @ precision
+    gradient = 2 * np.einsum("...ij,...ij->...i", problem["left"] @ residual, problem["right"])
+    gradient += (
+        (problem["size"] - 1 - problem["squares"] / contrast) / contrast
+    ) @ layout.contrasts
+    return layout.add_up(problem["weight"][..., None] * gradient)
+
+
 def _curvature(
-    layout: Parameters, problem: Arrays, precision: Array, other: Array, of_contrast: Array
+    layout: Parameters, problem: Arrays, point: Arrays, observed: Array | float
 ) -> Array:
-    """tr(precision D_a other D_b) for the levels' directions D, plus the contrasts' part."""
+    """From the expected curvature, at `observed=0`, to the true one at 1; definite below 1/2."""
+    precision, contrast, count = point["precision"], point["contrast"], problem["size"] - 1
+    blend = 2.0 * np.reshape(observed, (-1, 1, 1))
+    other = precision + blend[..., None] * (precision @ problem["scatter"] @ precision - precision)
+    of_contrast = (count + blend * (problem["squares"] / contrast - count)) / contrast**2
+
+    # tr(precision D_a other D_b), for the rank-two directions D of the levels.
     left, right = problem["left"], problem["right"]
     left_t, right_t = left.swapaxes(-1, -2).copy(), right.swapaxes(-1, -2).copy()
     left_white, left_other = left @ precision, left @ other
@@ -132,28 +156,13 @@ def _curvature(
     return layout.add_up_pairs(problem["weight"][..., None, None] * total)
 
 
-def _expected_curvature(layout: Parameters, problem: Arrays, point: Arrays) -> Array:
-    of_contrast = (problem["size"] - 1) / point["contrast"] ** 2
-    return _curvature(layout, problem, point["precision"], point["precision"], of_contrast)
-
-
-def _derivatives(
+def _definite_curvature(
     layout: Parameters, problem: Arrays, point: Arrays, tied: Array, near: Array
-) -> tuple[Array, Array]:
-    """The gradient and a positive definite curvature: near a solution, the true one if it is."""
-    precision, contrast, count = point["precision"], point["contrast"], problem["size"] - 1
-    residual = precision - precision @ problem["scatter"] @ precision
-    ratio = problem["squares"] / contrast
-    gradient = 2 * np.einsum("...ij,...ij->...i", problem["left"] @ residual, problem["right"])
-    gradient += ((count - ratio) / contrast) @ layout.contrasts
-    gradient = layout.add_up(problem["weight"][..., None] * gradient)
+) -> Array:
+    """For starts `near` their solution the true curvature, or a definite one close to it."""
+    curvature = _curvature(layout, problem, point, near)
     if not near.any():
-        return gradient, _expected_curvature(layout, problem, point)
-
-    observed = 2.0 * near[:, None, None]
-    of_contrast = (count + observed * (ratio - count)) / contrast**2
-    other = precision - observed[..., None] * residual
-    curvature = _curvature(layout, problem, precision, other, of_contrast)
+        return curvature
     indefinite = _is_indefinite(curvature, problem["free"])
     if (rows := indefinite & tied.any((1, 2))).any():
         # The loss often bends down across an active constraint. Stiffening that direction
@@ -162,8 +171,8 @@ def _derivatives(
         indefinite[rows] = _is_indefinite(curvature[rows], problem["free"][rows])
     if indefinite.any():
         subset = take(problem, indefinite), take(point, indefinite)
-        curvature[indefinite] = _expected_curvature(layout, *subset)
-    return gradient, curvature
+        curvature[indefinite] = _curvature(layout, *subset, 0.49)
+    return curvature
 
 
 def _is_indefinite(curvature: Array, free: Array) -> Array:
@@ -173,7 +182,7 @@ def _is_indefinite(curvature: Array, free: Array) -> Array:
         factor = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         factor = inverse_cholesky(matrices)
-    return ~np.isfinite(factor[:, -1, -1])
+    return ~np.isfinite(factor.trace(0, 1, 2))
 
 
 def _improve(
@@ -181,7 +190,8 @@ def _improve(
 ) -> Arrays:
     values, above = point["values"], problem["above"]
     tied = above & (gaps(values) == 0) & keep_ties
-    gradient, curvature = _derivatives(layout, problem, point, tied, near)
+    gradient = _gradient(layout, problem, point)
+    curvature = _definite_curvature(layout, problem, point, tied, near)
     target = ordered_minimum(values, gradient, curvature, above, problem["free"], tied)
     if layout.is_zero.any():
         target = np.maximum(target, 0.0)

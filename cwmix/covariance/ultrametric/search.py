@@ -12,7 +12,7 @@ from cwmix.covariance.ultrametric.scoring import fit_levels
 from cwmix.covariance.ultrametric.trees import has_choice_of_tree, neighbouring_trees, propose_tree
 
 # Steps and tolerance (in loss per row) of the scoring, by purpose.
-_HEAT = (2, 1e-4)
+_HEAT = (2, 1e-2)
 _PASS = (8, 3e-4)
 _FINAL = (40, 1e-7)
 # A new partition or tree must gain clearly more than unfinished scoring could.
