@@ -95,6 +95,11 @@ def test_one_component_has_few_distinct_models():
     assert distinct(1) == {"EUUU"}
 
 
+def test_the_count_before_there_are_estimates():
+    # Two components, each with 3 + 3 + 2 levels and one of 3,025 partitions.
+    assert Ultrametric(3).n_params(2, 9, {}) == 2 * (8 + 4)
+
+
 NAMES = ("$a_1$", "b<c", r"$\bad{$", "d", "e", "f")
 TRUTH = np.array(
     [

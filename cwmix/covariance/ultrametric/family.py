@@ -127,7 +127,9 @@ class Ultrametric(Structure):
 
     def n_params(self, k: int, d: int, state: State) -> int:
         m = self.n_groups
-        levels = parameters(self.code, k, m).free(membership(state["group"], m).sum(-1)).sum()
+        # Before there are estimates, groups of equal size stand in.
+        group = state["group"] if state else np.tile(np.arange(d) % m, (1, k, 1))
+        levels = parameters(self.code, k, m).free(membership(group, m).sum(-1)).sum()
         partitions = 0 if self.is_given else 1 if self.code[0] == "E" else k
         return int(levels) + partitions * _partition_cost(d, m)
 
