@@ -1,0 +1,152 @@
+"""`Factor`: the options, and the structure that the engine sees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+from cwmix.arrays import Array
+from cwmix.covariance.factor.algebra import DORMANT, widened, with_covariance
+from cwmix.covariance.factor.chart import boundary, chart_around
+from cwmix.covariance.factor.codes import CODES, CONSTRAINTS, Constraints
+from cwmix.covariance.factor.fitting import improve
+from cwmix.covariance.factor.scatter import Whole
+from cwmix.covariance.structure import Chart, State, Structure
+from cwmix.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class Factor(Structure):
+    """Covariances made of q factors and independent noise: loadings @ loadings' + uniquenesses.
+
+    Parameters
+    ----------
+    q : int or sequence of int
+        The number of factors, or several numbers to select from.
+    code : str or sequence of str, default "UUU"
+        Three letters, each C (constrained) or U (unconstrained): whether components share their
+        loadings, whether they share their uniquenesses, and whether all variables have the same
+        uniqueness. "all" is these eight. With "common", the means and loadings of all components
+        lie in one subspace of q dimensions, and the uniquenesses are shared; "common_isotropic"
+        also makes them equal. Several codes may be given to select from.
+    variables : sequence of str, optional
+        The variables' names, for messages. Fitting fills them in.
+
+    Examples
+    --------
+    >>> [one.name for one in Factor([1, 2], ["CCU", "common"]).expand()]
+    ['CCU(q=1)', 'common(q=1)', 'CCU(q=2)', 'common(q=2)']
+    >>> Factor(3, "all")
+    Factor(3, 'all')
+    """
+
+    q: Any
+    code: Any = "UUU"
+    variables: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+
+    def __post_init__(self) -> None:
+        counts = [_read_count(q) for q in _listed(self.q)]
+        codes = [code for asked in _listed(self.code) for code in _read_codes(asked)]
+        object.__setattr__(self, "q", _packed(counts))
+        object.__setattr__(self, "code", _packed(codes))
+        object.__setattr__(self, "variables", tuple(self.variables))
+
+    def __repr__(self) -> str:
+        return f"Factor({self.q!r}, {'all' if self.code == CODES else self.code!r})"
+
+    @property
+    def name(self) -> str:
+        return f"{self.code}(q={self.q})"
+
+    @property
+    def rules(self) -> Constraints:
+        """What the code constrains."""
+        return CONSTRAINTS[self.code]
+
+    def expand(self) -> list["Factor"]:
+        """The candidates, each with one code and one number of factors."""
+        return [
+            replace(self, q=q, code=code) for q in _listed(self.q) for code in _listed(self.code)
+        ]
+
+    def for_one_component(self) -> "Factor":
+        """The one spelling of all the structures that equal this one when k is 1."""
+        return self if self.rules.common_span else replace(self, code="CC" + self.code[2])
+
+    def check(self, names: tuple[str, ...]) -> "Factor":
+        d = len(names)
+        for one in self.expand():
+            most = max(one.rules.most_factors(d), 0)
+            if one.q > most:
+                advice = f"Ask for at most q={most}" if most else "Use a covariance such as 'VVV'"
+                raise InputError(
+                    f"Factor: q={one.q} is too many factors for {d} continuous "
+                    f"variable{'s' * (d != 1)} under code {one.code!r}: the data could not "
+                    f"determine them. {advice}."
+                )
+        return replace(self, variables=names)
+
+    def fit(self, mass: Array, mean: Array, scatter: Array, previous: State | None) -> State:
+        return with_covariance(improve(self.rules, self.q, mass, mean, Whole(scatter), previous))
+
+    def n_params(self, k: int, d: int, state: State) -> int:
+        return self.rules.n_params(k, d, self.q)
+
+    def chart(self, state: State) -> Chart:
+        return chart_around(self.rules, state, self.variables)
+
+    def contains(self, other: Structure) -> bool:
+        return isinstance(other, Factor) and other.q <= self.q and self.rules.contains(other.rules)
+
+    def adopt(self, other: Structure, state: State) -> State:
+        uniqueness = state["uniqueness"]
+        # Shared loadings must stay equal, so new columns are scaled alike in all components.
+        least = uniqueness.min(1, keepdims=True) if self.rules.shared_loadings else uniqueness
+        loadings = widened(state["loadings"], least, self.q, DORMANT)
+        adopted = {"loadings": loadings, "uniqueness": uniqueness}
+        if self.rules.common_span:
+            had = state["basis"].shape[-1]
+            basis = widened(state["basis"], uniqueness, self.q, 1.0)
+            loadings[..., had:] = DORMANT**0.5 * basis[..., had:]
+            adopted |= {"basis": basis, "mean": state["mean"]}
+        return with_covariance(adopted) if "covariance" in state else adopted
+
+    def rows_needed(self, d: int) -> int:
+        # Any q + 1 rows lie in a flat of q dimensions, and need no noise at all.
+        return 0 if self.rules.shared_noise else self.q + 1
+
+    def notes(self, state: State) -> list[str]:
+        return [
+            f"{phrase[0].upper()}{phrase[1:]}; fewer factors may do."
+            for phrase in boundary(self.rules, state, self.variables)
+        ]
+
+
+def _listed(value: Any) -> list[Any]:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
+    return (list(value) or [value]) if several and getattr(value, "ndim", 1) else [value]
+
+
+def _packed(values: list[Any]) -> Any:
+    distinct = tuple(dict.fromkeys(values))
+    return distinct[0] if len(distinct) == 1 else distinct
+
+
+def _read_count(q: Any) -> int:
+    if isinstance(q, bool) or not isinstance(q, Integral) or q < 1:
+        raise InputError(
+            f"Factor: q must be a whole number of factors, at least 1, or several such numbers; "
+            f"got {q!r}. Try Factor(2) or Factor([1, 2, 3], 'CCU')."
+        )
+    return int(q)
+
+
+def _read_codes(code: Any) -> tuple[str, ...]:
+    if isinstance(code, str) and (code == "all" or code in CONSTRAINTS):
+        return CODES if code == "all" else (str(code),)
+    hint = ""
+    if isinstance(code, str) and code[:1] in "CU" and code[1:] in CODES:
+        hint = f" The first of four letters is set by variance=; pass {code[1:]!r} here."
+    raise InputError(
+        f"Factor: code must be one of {', '.join(CONSTRAINTS)} or 'all'; got {code!r}.{hint}"
+    )
