@@ -86,8 +86,17 @@ class Factor(Structure):
                 )
         return replace(self, variables=names)
 
-    def fit(self, mass: Array, mean: Array, scatter: Array, previous: State | None) -> State:
-        return with_covariance(improve(self.rules, self.q, mass, mean, Whole(scatter), previous))
+    def fit(
+        self,
+        mass: Array,
+        mean: Array,
+        scatter: Array,
+        previous: State | None,
+        pull: Array | None = None,
+    ) -> State:
+        """As `Structure.fit`. Common factors of a t also need `pull`, the rows' mean t weight."""
+        state = improve(self.rules, self.q, mass, mean, Whole(scatter), previous, pull)
+        return with_covariance(state)
 
     def n_params(self, k: int, d: int, state: State) -> int:
         return self.rules.n_params(k, d, self.q)
@@ -123,8 +132,8 @@ class Factor(Structure):
 
 
 def _listed(value: Any) -> list[Any]:
-    several = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
-    return (list(value) or [value]) if several and getattr(value, "ndim", 1) else [value]
+    single = isinstance(value, str | bytes | dict) or getattr(value, "ndim", None) == 0
+    return [value] if single or not isinstance(value, Iterable) else list(value) or [value]
 
 
 def _packed(values: list[Any]) -> Any:

@@ -15,7 +15,7 @@ from cwmix.covariance.factor.loadings import (
     shared_loadings,
 )
 from cwmix.covariance.factor.scatter import Scatter, Whole
-from cwmix.covariance.factor.scoring import bounded_step, joint_system, uniqueness_system
+from cwmix.covariance.factor.scoring import bounded_step, joint_system, uniqueness_information
 from cwmix.covariance.structure import State
 
 # The least uniqueness, as a share of its variable's variance.
@@ -29,9 +29,19 @@ _FIRST_STEPS = 2
 
 
 def improve(
-    rules: Constraints, q: int, mass: Array, mean: Array, scatter: Scatter, previous: State | None
+    rules: Constraints,
+    q: int,
+    mass: Array,
+    mean: Array,
+    scatter: Scatter,
+    previous: State | None,
+    pull: Array | None = None,
 ) -> State:
-    """Estimates no worse than `previous`, which only whole matrices can do without."""
+    """Estimates no worse than `previous`, which only whole matrices can do without.
+
+    `pull`, `(S, K)`, is the mean weight of the rows under a t. It multiplies the cost of putting
+    a constrained mean anywhere but at `mean`.
+    """
     share = mass / mass.sum(1, keepdims=True)
     if rules.shared_loadings and (rules.shared_noise or share.shape[1] == 1):
         # Equal covariances are a single factor analysis of the pooled scatter.
@@ -40,7 +50,8 @@ def improve(
         state = improve(single, q, mass.sum(1)[:, None], mean, scatter.pooled(share), one)
         return {key: value.repeat(share.shape[1], 1) for key, value in state.items()}
 
-    problem = Problem(rules, q, share, mean, scatter)
+    root_pull = np.ones((1, 1, 1)) if pull is None else np.sqrt(pull)[..., None]
+    problem = Problem(rules, q, share, mean, root_pull, scatter)
     if rules.isotropic and not (rules.shared_loadings or rules.common_span):
         return problem.principal_components()
     if previous is not None:
@@ -59,6 +70,7 @@ class Problem:
     q: int
     share: Array
     mean: Array
+    root_pull: Array
     scatter: Scatter
 
     @cached_property
@@ -113,7 +125,7 @@ class Problem:
         value, residual = self._assess(state, spectrum)
         gradient = residual + self.rules.tie(spectrum.leverage, self.share) - 1.0
         floor = self.floor(uniqueness)
-        # Rows that the factors fit exactly have an unbounded likelihood, which the floor would hide.
+        # If the factors fit the rows exactly, only the floor keeps the likelihood finite.
         exact = ((uniqueness <= 2.0 * floor).sum(-1) > self.q) & (residual.sum(-1) < 1e-4)
         by_em = np.maximum(uniqueness * (1.0 + gradient), floor)
         best = {**state, "uniqueness": np.where(exact[..., None], np.nan, by_em)}
@@ -133,14 +145,17 @@ class Problem:
 
     @property
     def _can_score(self) -> bool:
+        if self.rules.isotropic or not self.rules.shared_loadings:
+            return not self.rules.isotropic
         _, k, d = self.variance.shape
-        size = d * (self.q + k) if self.rules.shared_loadings else d
-        return isinstance(self.scatter, Whole) and not self.rules.isotropic and size <= _MOST_SCORED
+        return isinstance(self.scatter, Whole) and d * (self.q + k) <= _MOST_SCORED
 
     def _with_better_loadings(self, state: State) -> tuple[State, Spectrum]:
         scatter, uniqueness = self.scatter, state["uniqueness"]
         if self.rules.common_span:
-            basis = better_span(scatter, self.share, self.mean, state["basis"], uniqueness)
+            # The mean enters this step only through its cost, which is quadratic in it.
+            pulled = self.root_pull * self.mean
+            basis = better_span(scatter, self.share, pulled, state["basis"], uniqueness)
             return best_in_span(scatter, self.mean, basis, uniqueness)
         if self.rules.shared_loadings:
             loadings = shared_loadings(scatter, self.share, state["loadings"], uniqueness)
@@ -152,7 +167,9 @@ class Problem:
 
     def _assess(self, state: State, spectrum: Spectrum) -> tuple[Array, Array]:
         """The objective, and the mean squared residuals as multiples of the uniquenesses."""
-        scatter = self.scatter.about(self.mean - state["mean"]) if "mean" in state else self.scatter
+        scatter = self.scatter
+        if self.rules.common_span:
+            scatter = scatter.about(self.root_pull * (self.mean - state["mean"]))
         axes, noise = spectrum.axes, spectrum.noise
         shrunk = axes * spectrum.reliability[..., None, :]
         products = scatter.times(axes / noise) / noise
@@ -181,8 +198,12 @@ class Problem:
             state = {"loadings": loadings + move[:, None]}
             step = step[:, d * q :].reshape(uniqueness.shape)
         else:
-            information = uniqueness_system(spectrum, self.share, self.rules.shared_noise)
-            sets = information.shape[1]
-            step = bounded_step(information, gradient[:, :sets], lowest[:, :sets], damping)
+            # A sketch can judge long steps only for the variables it knows; the others follow EM.
+            chosen, step = self.scatter.known, gradient.copy()
+            information = uniqueness_information(spectrum, chosen)
+            if self.rules.shared_noise:
+                information = average(information, self.share)
+            score, lowest = (np.take_along_axis(each, chosen, 2) for each in (gradient, lowest))
+            np.put_along_axis(step, chosen, bounded_step(information, score, lowest, damping), 2)
         ceiling = np.maximum(self.variance, uniqueness * (1.0 + np.maximum(gradient, 0.0)))
         return {**state, "uniqueness": np.clip(uniqueness * (1.0 + step), floor, ceiling)}

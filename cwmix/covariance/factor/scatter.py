@@ -20,6 +20,11 @@ class Whole:
     def diagonal(self) -> Array:
         return self.matrices.diagonal(0, -2, -1)
 
+    @property
+    def known(self) -> Array:
+        """`(S, K, m)`: the variables whose covariances with all others are exact."""
+        return np.broadcast_to(np.arange(self.matrices.shape[-1]), self.matrices.shape[:-1])
+
     def times(self, vectors: Array) -> Array:
         return self.matrices @ vectors
 
@@ -47,12 +52,14 @@ class Sketch:
 
     diagonal: Array
     root: Array
+    # (S, K, m): the variables whose unit vectors are in the span of V.
+    known: Array
 
     @classmethod
-    def of(cls, diagonal: Array, probes: Array, products: Array) -> "Sketch":
+    def of(cls, diagonal: Array, probes: Array, products: Array, known: Array) -> "Sketch":
         values, vectors = eigh(probes.swapaxes(-1, -2) @ products)
         values = np.where(values <= 1e-15 * np.abs(values[..., -1:]), np.inf, values)
-        return cls(diagonal, products @ (vectors * values[..., None, :] ** -0.5))
+        return cls(diagonal, products @ (vectors * values[..., None, :] ** -0.5), known)
 
     def times(self, vectors: Array) -> Array:
         return self.root @ (self.root.swapaxes(-1, -2) @ vectors)
@@ -63,13 +70,12 @@ class Sketch:
 
     def pooled(self, share: Array) -> "Sketch":
         roots = (self.root * np.sqrt(share)[..., None, None]).swapaxes(1, 2)
-        return Sketch(
-            average(self.diagonal, share), roots.reshape(len(roots), 1, roots.shape[1], -1)
-        )
+        root = roots.reshape(len(roots), 1, roots.shape[1], -1)
+        return Sketch(average(self.diagonal, share), root, self.known[:, :1])
 
     def about(self, shift: Array) -> "Sketch":
         root = np.concatenate([self.root, shift[..., None]], -1)
-        return Sketch(self.diagonal + shift * shift, root)
+        return Sketch(self.diagonal + shift * shift, root, self.known)
 
 
 Scatter = Whole | Sketch

@@ -1,4 +1,4 @@
-"""Fisher scoring from whole scatter matrices.
+"""Fisher scoring for the uniquenesses.
 
 EM slows to a halt as a uniqueness nears zero; scoring reaches the bound in a few steps.
 """
@@ -12,11 +12,11 @@ from cwmix.covariance.factor.scatter import Whole
 from cwmix.linalg import solve_positive
 
 
-def uniqueness_system(spectrum: Spectrum, share: Array, shared: bool) -> Array:
-    """The information on relative changes of the uniquenesses, as the loadings follow them."""
-    awake = spectrum.axes * (spectrum.strength > 1e-6)[..., None, :]
-    information = (np.eye(awake.shape[-2]) - awake @ awake.swapaxes(-1, -2)) ** 2
-    return average(information, share) if shared else information
+def uniqueness_information(spectrum: Spectrum, chosen: Array) -> Array:
+    """For relative changes of the `(S, K, m)` chosen uniquenesses, as the loadings follow them."""
+    axes = np.take_along_axis(spectrum.axes, chosen[..., None], axis=2)
+    awake = axes * (spectrum.strength > 1e-6)[..., None, :]
+    return (np.eye(chosen.shape[-1]) - awake @ awake.swapaxes(-1, -2)) ** 2
 
 
 def joint_system(

@@ -1,6 +1,6 @@
 """Gaussian and t factor analyzers in O(n d q) a pass, with no d x d matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,8 @@ from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Collect, Params, Part
 from cwmix.parts.quadratic import LOG_2PI, Points, collapsed
 
-_FEWEST_VARIABLES = 40
+# The two paths break even near 20 variables; the dense one is surer in Heywood cases.
+_FEWEST_VARIABLES = 30
 # A component this many noise deviations from the origin is measured about its own mean.
 _FAR = 1e3
 
@@ -44,8 +45,10 @@ class Prepared:
     params: Params
     # Of the scaled variables.
     spectrum: Spectrum
-    # (S, K, d, q): Psi^-1/2 times the axes, the directions in which the scatter is measured.
+    # (S, K, d, r): the directions in which the scatter is measured. The first q give the
+    # coordinates along the axes, and with the rest they span the `watched` variables.
     probes: Array
+    watched: Array
     # (S, K, d): the point about which each component's sums are taken.
     origin: Array
 
@@ -74,7 +77,13 @@ class LowRank(Elliptical):
     def prepare(self, params: Params) -> Prepared:
         spectrum, mean = self._spectrum(params), params["mean"]
         far = (np.abs(mean) > _FAR * spectrum.noise[..., 0]).any(-1, keepdims=True)
-        return Prepared(params, spectrum, spectrum.axes / spectrum.noise, np.where(far, mean, 0.0))
+        d, rules, q = len(self.names), self.structure.rules, self.structure.q
+        # The variables that the factors explain best are the ones that can become Heywood cases.
+        leverage = rules.tie(spectrum.leverage, np.ones(mean.shape[:2]))
+        watched = np.argsort(-leverage)[..., : 0 if rules.isotropic else min(q, d - q)]
+        units = np.arange(d)[:, None] == watched[..., None, :]
+        probes = np.linalg.qr(np.concatenate([spectrum.axes, units], -1))[0] / spectrum.noise
+        return Prepared(params, spectrum, probes, watched, np.where(far, mean, 0.0))
 
     def evaluate(self, prepared: Prepared, block: Points) -> tuple[Array, Collect]:
         assert block.gaps is None, "rows with gaps take the dense path"
@@ -98,7 +107,8 @@ class LowRank(Elliptical):
         scale, previous = self.scaling.scale, prepared.params["state"]
         mean, sketch = self._sketch(prepared, stats)
         rules, q = self.structure.rules, self.structure.q
-        state = improve(rules, q, stats["mass"], self.means({"mean": mean}), sketch, previous)
+        mass, pull = stats["mass"], stats["weight"] / stats["mass"]
+        state = improve(rules, q, mass, self.means({"mean": mean}), sketch, previous, pull)
         uniqueness = state["uniqueness"]
         pooled = {"mean": mean, "log_uniqueness": np.log(uniqueness / scale**2)}
         # Extrapolation needs successive loadings in one rotation, and shared ones in the same.
@@ -136,8 +146,7 @@ class LowRank(Elliptical):
         # A uniqueness alone may vanish (a Heywood case); ties shrink the whole variance.
         lost = collapsed(state["uniqueness"] / scale**2, marginal, mean, 0.0)
         lost |= marginal <= self._floor
-        if lost.any():
-            state["uniqueness"] = np.where(lost.any(-1)[..., None], np.nan, state["uniqueness"])
+        state["uniqueness"] = np.where(lost.any(-1, keepdims=True), np.nan, state["uniqueness"])
         params = {"mean": mean, "state": state}
         return params if dof is None else {**params, "dof": dof}
 
@@ -176,26 +185,27 @@ class LowRank(Elliptical):
         # The products are with scores about the old mean; this moves both sides to the new one.
         products = stats["products"] - shift[..., None] * stats["scores"][..., None, :]
         products *= scale[:, None] / mass[..., None]
-        sketch = Sketch.of(diagonal * scale**2, prepared.probes / scale[:, None], products)
+        probes = prepared.probes / scale[:, None]
+        sketch = Sketch.of(diagonal * scale**2, probes, products, prepared.watched)
         return prepared.origin + shift, sketch
 
 
 def _measure(prepared: Prepared, values: Array) -> tuple[Array, Callable[[Array], Tree]]:
     """Squared distances `(S, K, n)`, and a way from weights to the sums about each origin."""
-    starts, k, d, q = prepared.probes.shape
+    starts, k, d, r = prepared.probes.shape
     sets, n = starts * k, values.shape[1]
     origin = prepared.origin.reshape(sets, d)
     mean = prepared.params["mean"].reshape(sets, d) - origin
     precision = prepared.spectrum.noise.reshape(sets, d) ** -2.0
-    # For each component: its q probes, then the linear term of the expanded squared distance.
+    # For each component: its r probes, then the linear term of the expanded squared distance.
     linear = np.concatenate(
-        [prepared.probes.reshape(sets, d, q).swapaxes(-1, -2), (mean * precision)[:, None]], 1
+        [prepared.probes.reshape(sets, d, r).swapaxes(-1, -2), (mean * precision)[:, None]], 1
     )
     far = origin.any(-1)
     near = np.flatnonzero(~far)
     near_squares = values * values if len(near) else values
 
-    def batches() -> Any:
+    def batches() -> Iterator[tuple[Array | slice, Array, Array]]:
         """Components, with the values and squares about their origin: near ones all at once."""
         if len(near):
             yield (near if far.any() else slice(None)), values, near_squares
@@ -203,30 +213,31 @@ def _measure(prepared: Prepared, values: Array) -> tuple[Array, Callable[[Array]
             shifted = values - origin[index, :, None]
             yield slice(index, index + 1), shifted, shifted * shifted
 
-    projected, distance = np.empty((sets, q + 1, n)), np.empty((sets, n))
+    projected, distance = np.empty((sets, r + 1, n)), np.empty((sets, n))
     for which, shifted, squares in batches():
-        projected[which] = (linear[which].reshape(-1, d) @ shifted).reshape(-1, q + 1, n)
+        projected[which] = (linear[which].reshape(-1, d) @ shifted).reshape(-1, r + 1, n)
         distance[which] = precision[which] @ squares
     at_mean = linear @ mean[..., None]
-    distance += at_mean[:, q] - 2.0 * projected[:, q]
+    distance += at_mean[:, r] - 2.0 * projected[:, r]
     projected -= at_mean
-    reliability = prepared.spectrum.reliability.reshape(sets, q)
-    distance -= np.einsum("cq,cqn,cqn->cn", reliability, projected[:, :q], projected[:, :q])
-    projected[:, q] = 1.0
+    reliability = prepared.spectrum.reliability.reshape(sets, -1)
+    on_axes = projected[:, : reliability.shape[1]]
+    distance -= np.einsum("cq,cqn,cqn->cn", reliability, on_axes, on_axes)
+    projected[:, r] = 1.0
 
     def sums(weights: Array) -> Tree:
         weights = np.broadcast_to(weights, (starts, k, n)).reshape(sets, n)
         weighted = projected * weights[:, None]
-        cross, second = np.empty((sets, q + 1, d)), np.empty((sets, d))
+        cross, second = np.empty((sets, r + 1, d)), np.empty((sets, d))
         for which, shifted, squares in batches():
-            cross[which] = (weighted[which].reshape(-1, n) @ shifted.T).reshape(-1, q + 1, d)
+            cross[which] = (weighted[which].reshape(-1, n) @ shifted.T).reshape(-1, r + 1, d)
             second[which] = weights[which] @ squares.T
-        cross, totals = cross.reshape(starts, k, q + 1, d), weighted.sum(-1).reshape(starts, k, -1)
+        cross, totals = cross.reshape(starts, k, r + 1, d), weighted.sum(-1).reshape(starts, k, -1)
         return {
-            "weight": totals[..., q],
-            "scores": totals[..., :q],
-            "total": cross[:, :, q],
-            "products": cross[:, :, :q].swapaxes(-1, -2),
+            "weight": totals[..., r],
+            "scores": totals[..., :r],
+            "total": cross[:, :, r],
+            "products": cross[:, :, :r].swapaxes(-1, -2),
             "squares": second.reshape(starts, k, d),
         }
 
