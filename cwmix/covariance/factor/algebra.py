@@ -65,6 +65,11 @@ def apply(matrices: Array, vectors: Array) -> Array:
     return (matrices @ vectors[..., None])[..., 0]
 
 
+def unit_vectors(variables: Array, d: int) -> Array:
+    """`(..., d, m)` columns of the identity, for `(..., m)` indices."""
+    return (np.arange(d)[:, None] == variables[..., None, :]).astype(float)
+
+
 def aligned(columns: Array, target: Array, uniqueness: Array) -> Array:
     """The rotation of `(S, K, d, q)` columns that comes nearest to `target`."""
     left, _, right = svd((columns / uniqueness[..., None]).swapaxes(-1, -2) @ target)

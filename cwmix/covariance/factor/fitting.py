@@ -14,7 +14,7 @@ from cwmix.covariance.factor.loadings import (
     better_span,
     shared_loadings,
 )
-from cwmix.covariance.factor.scatter import Scatter, Whole
+from cwmix.covariance.factor.scatter import Scatter
 from cwmix.covariance.factor.scoring import bounded_step, joint_system, uniqueness_information
 from cwmix.covariance.structure import State
 
@@ -145,10 +145,9 @@ class Problem:
 
     @property
     def _can_score(self) -> bool:
-        if self.rules.isotropic or not self.rules.shared_loadings:
-            return not self.rules.isotropic
-        _, k, d = self.variance.shape
-        return isinstance(self.scatter, Whole) and d * (self.q + k) <= _MOST_SCORED
+        _, k, m = self.scatter.known.shape
+        too_large = self.rules.shared_loadings and m * (self.q + k) > _MOST_SCORED
+        return not (self.rules.isotropic or too_large)
 
     def _with_better_loadings(self, state: State) -> tuple[State, Spectrum]:
         scatter, uniqueness = self.scatter, state["uniqueness"]
@@ -184,26 +183,33 @@ class Problem:
     def _scored(self, state: State, spectrum: Spectrum, gradient: Array, damping: float) -> State:
         uniqueness = state["uniqueness"]
         floor = self.floor(uniqueness)
+        # A sketch can judge long steps only for the variables it knows; the others follow EM.
+        chosen, step = self.scatter.known, gradient.copy()
         # Far from the optimum, a plunge to the floor would often end in a poor local one.
-        lowest = np.maximum(floor / uniqueness, 0.1) - 1.0
+        lowest = np.maximum(np.take_along_axis(floor / uniqueness, chosen, 2), 0.1) - 1.0
         if self.rules.shared_loadings:
-            assert isinstance(self.scatter, Whole)
-            loadings = state["loadings"]
-            starts, _, d, q = loadings.shape
-            unit = np.sqrt(average(self.variance, self.share))[:, 0]
-            system = joint_system(self.scatter, self.share, spectrum, loadings, unit)
-            lowest = np.hstack([np.full((starts, d * q), -np.inf), lowest.reshape(starts, -1)])
-            step = bounded_step(*system, lowest, damping)
-            move = step[:, : d * q].reshape(starts, d, q) * unit[..., None]
-            state = {"loadings": loadings + move[:, None]}
-            step = step[:, d * q :].reshape(uniqueness.shape)
+            loadings, scored = self._joint_step(state["loadings"], spectrum, lowest, damping)
+            state = {"loadings": loadings}
         else:
-            # A sketch can judge long steps only for the variables it knows; the others follow EM.
-            chosen, step = self.scatter.known, gradient.copy()
             information = uniqueness_information(spectrum, chosen)
             if self.rules.shared_noise:
                 information = average(information, self.share)
-            score, lowest = (np.take_along_axis(each, chosen, 2) for each in (gradient, lowest))
-            np.put_along_axis(step, chosen, bounded_step(information, score, lowest, damping), 2)
+            score = np.take_along_axis(gradient, chosen, 2)
+            scored = bounded_step(information, score, lowest, damping)
+        np.put_along_axis(step, chosen, scored, 2)
         ceiling = np.maximum(self.variance, uniqueness * (1.0 + np.maximum(gradient, 0.0)))
         return {**state, "uniqueness": np.clip(uniqueness * (1.0 + step), floor, ceiling)}
+
+    def _joint_step(
+        self, loadings: Array, spectrum: Spectrum, lowest: Array, damping: float
+    ) -> tuple[Array, Array]:
+        """Shared loadings must move with the uniquenesses, as a small one pins their row in EM."""
+        starts, chosen = np.arange(len(loadings))[:, None], self.scatter.known[:, 0]
+        unit = np.sqrt(average(self.variance, self.share))[starts, 0, chosen]
+        system = joint_system(self.scatter, self.share, spectrum, loadings, unit)
+        unbounded = np.full(unit.shape, -np.inf).repeat(self.q, 1)
+        bounds = np.hstack([unbounded, lowest.reshape(len(unit), -1)])
+        rows, step = np.hsplit(bounded_step(*system, bounds, damping), [unbounded.shape[1]])
+        move = np.zeros(loadings[:, 0].shape)
+        move[starts, chosen] = rows.reshape(*unit.shape, self.q) * unit[..., None]
+        return loadings + move[:, None], step.reshape(lowest.shape)

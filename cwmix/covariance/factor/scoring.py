@@ -6,9 +6,9 @@ EM slows to a halt as a uniqueness nears zero; scoring reaches the bound in a fe
 import numpy as np
 
 from cwmix.arrays import Array
-from cwmix.covariance.factor.algebra import Spectrum
+from cwmix.covariance.factor.algebra import Spectrum, unit_vectors
 from cwmix.covariance.factor.codes import average
-from cwmix.covariance.factor.scatter import Whole
+from cwmix.covariance.factor.scatter import Scatter
 from cwmix.linalg import solve_positive
 
 
@@ -20,32 +20,37 @@ def uniqueness_information(spectrum: Spectrum, chosen: Array) -> Array:
 
 
 def joint_system(
-    scatter: Whole, share: Array, spectrum: Spectrum, loadings: Array, unit: Array
+    scatter: Scatter, share: Array, spectrum: Spectrum, loadings: Array, unit: Array
 ) -> tuple[Array, Array]:
-    """Information and score for shared loadings, in multiples of the `(S, d)` `unit`, followed
-    by the relative changes of each component's uniquenesses."""
+    """Information and score for the variables that the scatter knows in all components.
+
+    First come their shared loadings, in multiples of the `(S, m)` `unit`, and then the relative
+    changes of each component's uniquenesses.
+    """
     starts, k, d, q = loadings.shape
-    precision = spectrum.solve(np.eye(d))
-    uniqueness = spectrum.noise[..., 0] ** 2
-    excess = precision @ scatter.times(precision) - precision
-    solved = precision @ loadings
+    m = unit.shape[-1]
+    chosen = unit_vectors(scatter.known, d)
+    select = chosen.swapaxes(-1, -2)
+    columns, every_solved = spectrum.solve(chosen), spectrum.solve(loadings)
+    seen = scatter.times(columns)
+    precision, solved, noise = select @ columns, select @ every_solved, select @ spectrum.noise
     weight = share[..., None, None]
 
-    overlap = np.einsum("skij,skab->siajb", weight * precision, loadings.swapaxes(-1, -2) @ solved)
+    gram = loadings.swapaxes(-1, -2) @ every_solved
+    overlap = np.einsum("skij,skab->siajb", weight * precision, gram)
     overlap += np.einsum("skib,skja->siajb", weight * solved, solved)
-    mixed = np.einsum("skij,skja->siakj", weight * precision, solved * uniqueness[..., None])
-    white = precision * (spectrum.noise * spectrum.noise.swapaxes(-1, -2))
-    own = np.einsum("skij,kl->skilj", weight * white * white, np.eye(k)).reshape(starts, k * d, -1)
-    overlap, mixed = (
-        2.0 * overlap.reshape(starts, d * q, -1),
-        2.0 * mixed.reshape(starts, d * q, -1),
-    )
+    overlap = 2.0 * overlap.reshape(starts, m * q, m * q)
+    mixed = np.einsum("skij,skja->siakj", weight * precision, solved * noise**2)
+    mixed = 2.0 * mixed.reshape(starts, m * q, k * m)
+    white = precision * (noise * noise.swapaxes(-1, -2))
+    own = np.einsum("skij,kl->skilj", weight * white * white, np.eye(k)).reshape(starts, k * m, -1)
     information = np.block([[overlap, mixed], [mixed.swapaxes(-1, -2), own]])
 
-    on_loadings = 2.0 * average(excess @ loadings, share)
-    on_noise = share[..., None] * uniqueness * excess.diagonal(0, 2, 3)
+    on_loadings = 2.0 * average(seen.swapaxes(-1, -2) @ every_solved - solved, share)
+    excess = (seen * columns).sum(-2) - precision.diagonal(0, 2, 3)
+    on_noise = share[..., None] * noise[..., 0] ** 2 * excess
     score = np.hstack([on_loadings.reshape(starts, -1), on_noise.reshape(starts, -1)])
-    units = np.hstack([unit.repeat(q, 1), np.ones((starts, k * d))])
+    units = np.hstack([unit.repeat(q, 1), np.ones((starts, k * m))])
     return information * units[:, :, None] * units[:, None, :], score * units
 
 

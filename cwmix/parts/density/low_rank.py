@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from cwmix.covariance.factor.algebra import (
     aligned,
     apply,
     covariances,
+    unit_vectors,
     variances,
     widened,
     with_covariance,
@@ -77,11 +77,8 @@ class LowRank(Elliptical):
     def prepare(self, params: Params) -> Prepared:
         spectrum, mean = self._spectrum(params), params["mean"]
         far = (np.abs(mean) > _FAR * spectrum.noise[..., 0]).any(-1, keepdims=True)
-        d, rules, q = len(self.names), self.structure.rules, self.structure.q
-        # The variables that the factors explain best are the ones that can become Heywood cases.
-        leverage = rules.tie(spectrum.leverage, np.ones(mean.shape[:2]))
-        watched = np.argsort(-leverage)[..., : 0 if rules.isotropic else min(q, d - q)]
-        units = np.arange(d)[:, None] == watched[..., None, :]
+        watched = self._watched(spectrum.leverage)
+        units = unit_vectors(watched, len(self.names))
         probes = np.linalg.qr(np.concatenate([spectrum.axes, units], -1))[0] / spectrum.noise
         return Prepared(params, spectrum, probes, watched, np.where(far, mean, 0.0))
 
@@ -169,6 +166,15 @@ class LowRank(Elliptical):
 
     def contains(self, other: Part) -> bool:
         return isinstance(other, LowRank) and super().contains(other)
+
+    def _watched(self, leverage: Array) -> Array:
+        """`(S, K, m)`: the variables that the factors explain best, so may become Heywood cases."""
+        rules, q = self.structure.rules, self.structure.q
+        if rules.shared_loadings or rules.shared_noise:
+            leverage = np.broadcast_to(leverage.max(1, keepdims=True), leverage.shape)
+        # One list must serve components that share loadings but can each have their own cases.
+        count = 0 if rules.isotropic else 2 * q if self.structure.code == "CUU" else q
+        return np.argsort(-leverage)[..., : min(count, len(self.names) - q)]
 
     def _spectrum(self, params: Params) -> Spectrum:
         state, scale = params["state"], self.scaling.scale
