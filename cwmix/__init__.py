@@ -1,0 +1,31 @@
+"""Formula-driven mixture models: cluster-weighted, of regressions and of distributions."""
+
+from cwmix import datasets
+from cwmix.api import cwm, fmd, fmr
+from cwmix.covariance.factor import Factor
+from cwmix.covariance.ultrametric import Ultrametric
+from cwmix.errors import CwmixError, CwmixWarning, FitError, InputError
+from cwmix.mixture import Mixture
+from cwmix.parts.protocol import Part
+from cwmix.results.fit import MixtureResults
+from cwmix.specs import Concomitant, Density, Regression
+
+__version__ = "0.1.0"
+__all__ = [
+    "Concomitant",
+    "CwmixError",
+    "CwmixWarning",
+    "Density",
+    "Factor",
+    "FitError",
+    "InputError",
+    "Mixture",
+    "MixtureResults",
+    "Part",
+    "Regression",
+    "Ultrametric",
+    "cwm",
+    "datasets",
+    "fmd",
+    "fmr",
+]

@@ -25,7 +25,7 @@ def log_determinant(whitener: Array) -> Array:
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """`numpy.linalg.eigh`, with NaN eigenvalues for a matrix that is not finite."""
-    finite = np.isfinite(matrices).all((-2, -1))
+    finite = np.asarray(np.isfinite(matrices).all((-2, -1)))
     if finite.all():
         values, vectors = np.linalg.eigh(matrices)
         return values, vectors
@@ -34,7 +34,7 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
 
 
 def solve_positive(matrices: Array, vectors: Array) -> Array:
-    """x with A x = b for positive definite `(..., d, d)` and `(..., d)`; NaN where A is singular."""
+    """x with A x = b for positive definite `(..., d, d)` A; NaN where A is singular."""
     if matrices.shape[-1] <= 1:
         return vectors / matrices.diagonal(0, -2, -1)
     try:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from cwmix.arrays import Array
 
@@ -53,6 +54,14 @@ class Structure(ABC):
     @abstractmethod
     def chart(self, state: State) -> Chart:
         """Coordinates around a state with one start."""
+
+    def expand(self) -> list[Any]:
+        """One structure for each combination of the options' values."""
+        return [self]
+
+    def for_one_component(self) -> "Structure":
+        """The simplest structure that is the same as this one at k = 1."""
+        return self
 
     def check(self, names: tuple[str, ...]) -> "Structure":
         """This structure for the named variables, in canonical form, or an `InputError`."""

@@ -95,6 +95,11 @@ class Joint(Quadratic):
         both = np.concatenate([one, params[0]["mean"], one, params[1]["mean"]], axis=-1)
         return both @ self.space.from_parts[1:].T
 
+    def split(self, cross: Array) -> list[Array]:
+        """Summed cross-products as each part would have collected them."""
+        maps = (self.regression, self.space.to_regression), (self.density, self.space.to_density)
+        return [m @ (cross.sum(1, keepdims=True) if p.common else cross) @ m.T for p, m in maps]
+
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         joint = centred_moments(stats, prepared.anchor)
         line = _merged(joint) if self.regression.common else joint

@@ -40,6 +40,10 @@ class Term(ABC):
     def evaluate(self, prepared: Any, block: Any) -> tuple[Array, Collect]:
         """Log-densities in a new array, and a way to the statistics that reuses the work."""
 
+    def collector(self, prepared: Any, block: Any) -> Collect:
+        """The way to the statistics, when the log-densities are not wanted."""
+        return self.evaluate(prepared, block)[1]
+
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         """Statistics summed over blocks, recast for `update`.
 
@@ -115,8 +119,10 @@ class Part(Term):
         return {name: rows.columns[name] for name in self.columns}
 
     def evaluate(self, prepared: Any, block: Any) -> tuple[Array, Collect]:
-        log_prob = np.array(self.log_prob(prepared, block), float) if prepared else np.zeros(())
-        return log_prob, lambda resp: self.statistics(prepared, block, resp)
+        return np.array(self.log_prob(prepared, block), float), self.collector(prepared, block)
+
+    def collector(self, prepared: Any, block: Any) -> Collect:
+        return lambda resp: self.statistics(prepared, block, resp)
 
     def coordinates(self, block: Any) -> Array | None:
         if not self.columns:
@@ -163,6 +169,9 @@ class TunedPart(Part):
 
     @abstractmethod
     def evaluate(self, prepared: Any, block: Any) -> tuple[Array, Collect]: ...
+
+    def collector(self, prepared: Any, block: Any) -> Collect:
+        return self.evaluate(prepared, block)[1]
 
     def log_prob(self, params: Params, block: Any) -> Array:
         return self.evaluate(self.prepare(params), block)[0]

@@ -61,7 +61,9 @@ class Categorical(TunedPart):
         total = sum(self.sizes)
         positions = np.nan_to_num(rows.stack(self.names) + self.firsts[:, None], nan=total)
         codes = _Codes(positions.astype(np.int32), total)
-        return _Codes(codes.positions, total, codes.indicators()) if rows.can_cache(total) else codes
+        return (
+            _Codes(codes.positions, total, codes.indicators()) if rows.can_cache(total) else codes
+        )
 
     def initial(self, k: int) -> Params:
         return self.update({}, np.ones((1, k, sum(self.sizes))))

@@ -74,7 +74,9 @@ class RegressionPart(TunedPart):
         if not isinstance(other, RegressionPart) or other.coding is not self.coding:
             return False
         kinds = type(self.family), _LIMITS.get(type(self.family))
-        if type(other.family) not in kinds or not tails_contain(self.family.tails, other.family.tails):
+        if type(other.family) not in kinds or not tails_contain(
+            self.family.tails, other.family.tails
+        ):
             return False
         one_dispersion = other.equal_dispersion or other.common or not other.family.has_dispersion
         return one_dispersion or not self.equal_dispersion

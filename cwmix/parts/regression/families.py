@@ -92,7 +92,7 @@ def _dot(first: Array, second: Array) -> Array:
     return np.einsum("skn,skn->sk", first, second)
 
 
-def _is_count(y: Array) -> Array:
+def is_count(y: Array) -> Array:
     return (y >= 0) & (y == np.floor(y))
 
 
@@ -160,7 +160,7 @@ class Poisson(Family):
     has_dispersion = can_collapse = False
 
     def allows(self, y: Array) -> Array:
-        return _is_count(y)
+        return is_count(y)
 
     def evaluate(
         self, response: Response, eta: Array, link: str, params: Params
@@ -197,7 +197,7 @@ class Binomial(Family):
     has_dispersion = can_collapse = False
 
     def allows(self, y: Array) -> Array:
-        return _is_count(y) & ((y <= 1) | (len(y) == 2))
+        return is_count(y) & ((y <= 1) | (len(y) == 2))
 
     def evaluate(
         self, response: Response, eta: Array, link: str, params: Params
@@ -341,7 +341,7 @@ class NegativeBinomial(Family):
     least_dispersion: ClassVar[float] = 1e-6
 
     def allows(self, y: Array) -> Array:
-        return _is_count(y)
+        return is_count(y)
 
     def evaluate(
         self, response: Response, eta: Array, link: str, params: Params
@@ -383,7 +383,9 @@ class NegativeBinomial(Family):
         # Both curvatures are approximate; the larger gives the safer step.
         step = stats["score"] / np.maximum(stats["information"], stats["squared_score"])
         alpha = params["dispersion"]
-        return np.clip(alpha + step, np.maximum(0.1 * alpha, self.least_dispersion), 1.0 + 4 * alpha)
+        return np.clip(
+            alpha + step, np.maximum(0.1 * alpha, self.least_dispersion), 1.0 + 4 * alpha
+        )
 
     def dispersion(self, spread: Array) -> Array:
         return np.clip(spread, self.least_dispersion, 1e6)

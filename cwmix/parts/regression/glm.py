@@ -99,7 +99,11 @@ class Glm(RegressionPart):
 
     def pool(self, prepared: Params, stats: Tree) -> Tree:
         gradient, information, own = stats["gradient"], stats["information"], dict(stats["own"])
-        say = 1.0 / prepared["dispersion"] if self.family.can_collapse else np.ones(gradient.shape[:2])
+        say = (
+            1.0 / prepared["dispersion"]
+            if self.family.can_collapse
+            else np.ones(gradient.shape[:2])
+        )
         step = newton_step(information, gradient, self.coding.n_shared, say)
         curvature = np.einsum("ski,skij,skj->sk", step, information, step)
         if self.located:

@@ -1,0 +1,232 @@
+"""The three ways to fit: options become parts."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cwmix.checks import one_of, several
+from cwmix.errors import InputError
+from cwmix.fitting.driver import fit_all
+from cwmix.results.fit import MixtureResults
+from cwmix.specs import Concomitant, Density, Regression
+
+LINEAR_MODELS = tuple(
+    f"{laws}-{sharing}" for laws in ("NN", "tN", "Nt", "tt") for sharing in ("VV", "VE", "EV")
+)
+_LAWS = {"N": "gaussian", "t": "t"}
+_HOMES = {
+    "concomitant": "fmr and fmd; in cwm the covariates' density already makes the weights vary",
+    "trim_x": "fmr; with a density for the covariates, trim alone removes leverage points",
+    **dict.fromkeys(("family", "link", "variance", "shared"), "cwm and fmr, which have a response"),
+    **dict.fromkeys(("density", "covariance"), "cwm and fmd, which give variables a density"),
+    **dict.fromkeys(("covariates", "model"), "cwm"),
+}
+
+
+def cwm(
+    formula: str,
+    data: Any,
+    k: int | Iterable[int],
+    *,
+    family: str | Sequence[str] = "gaussian",
+    link: str | Sequence[str] | None = None,
+    variance: str | Sequence[str] = "free",
+    shared: str | Sequence[str] | None = None,
+    covariates: str | None = None,
+    density: Any = "gaussian",
+    covariance: Any = "VVV",
+    model: str | Sequence[str] | None = None,
+    dof: float | tuple[float, float] | None = None,
+    **options: Any,
+) -> MixtureResults:
+    """Fit a cluster-weighted model: p(x, y) = sum of weight * p(x) * p(y | x).
+
+    Giving `k` or a model option several values searches their product. The result is then the best
+    by `criterion`, and its `selection` holds the rest.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ terms"``, or ``"y ~ terms | id"`` if all rows of an id share a component.
+    data : DataFrame or dict
+        From pandas, polars, Arrow or Dask.
+    k : int or several
+        The number of components.
+    family : str or several
+        "gaussian", "t", "poisson", "binomial", "gamma", "inverse_gaussian" or "negative_binomial".
+    link : str or several, optional
+        The default is the identity for "gaussian" and "t", the logit for "binomial", else the log.
+    variance : {"free", "equal"} or both
+        Whether the dispersion differs between components.
+    shared : str or list, optional
+        Terms whose coefficient is the same in all components.
+    covariates : str, optional
+        One-sided formula of the variables that get a density. The default is the raw variables on
+        the right of `formula`, less those that are only offsets.
+    density : str, dict or several
+        "gaussian" or "t" for the numeric variables, or a dict from variable to "gaussian", "t",
+        "poisson", "binomial", ``("binomial", trials)`` or "categorical". The trials default to the
+        largest value. Text and categorical columns are multinomial.
+    covariance : str, Factor, Ultrametric or several
+        One of the 14 codes "EII" to "VVV" ("E" or "V" for one variable), or "all" for the 14.
+    model : str or several, optional
+        One of the 12 linear models "NN-VV" to "tt-EV", or "all". The letters give the law of x and
+        of y, then whether that of x and that of y vary (V) or are equal (E) across components.
+    dof : float or pair, optional
+        Fixes or bounds the degrees of freedom of every t. The default is (2.001, 10000).
+
+    Other Parameters
+    ----------------
+    criterion : str
+        "bic" (default), "icl", "aic", "aicc", "aicu", "aic3", "awe" or "caic".
+    weights : str or array
+        How often each row counts; fractions are allowed. In a panel, how often each group counts.
+    known : str or array
+        Labels known in advance, missing where unknown.
+    missing : {"drop", "raise", "em"}
+        Drop and count incomplete rows (default), refuse them, or use every observed cell.
+    trim : float
+        The share of rows, or of groups, that the likelihood leaves out.
+    max_ratio : float or pair
+        Bounds on the ratio of the covariances' eigenvalues, in the data's units, and of the error
+        variances. Under trimming the default is 20 for both, in a form that is free of units.
+    init : str, array or MixtureResults
+        Labels, a posterior matrix or an earlier fit: exactly that one start.
+    n_init : int
+        The number of random starts. By default it follows the problem.
+    max_iter : int
+        The most passes over the data for a start (1000).
+    tol : float
+        Stop once three passes gain less than this per row (1e-12); 0 runs all `max_iter` passes.
+    random_state : int, Generator or None
+        The seed (0).
+    n_jobs : int
+        Threads (all cores). The result doesn't depend on it.
+    progress : bool
+        By default a bar appears once the work is long.
+
+    Returns
+    -------
+    MixtureResults
+
+    Examples
+    --------
+    >>> from cwmix import cwm, datasets
+    >>> fit = cwm("height ~ father_height", data=datasets.load("galton"), k=2)
+    >>> round(fit.llf, 2), fit.n_params
+    (-4448.17, 11)
+    """
+    _refuse_strays("cwm", options)
+    choices: list[tuple[Any, Any, bool, bool]] = [(family, density, False, False)]
+    if model is not None:
+        if not (
+            isinstance(family, str) and isinstance(density, str) and family == density == "gaussian"
+        ):
+            raise InputError("model already sets family and density, so give either it or those.")
+        codes = [one_of("model", code, (*LINEAR_MODELS, "all")) for code in several("model", model)]
+        choices = [
+            (_LAWS[code[1]], _LAWS[code[0]], code[4] == "E", code[3] == "E")
+            for code in (LINEAR_MODELS if "all" in codes else codes)
+        ]
+    alternatives = [
+        [
+            Regression(formula, y_law, link, variance, shared, dof, one_line),
+            Density(covariates, x_law, covariance, dof, one_density),
+        ]
+        for y_law, x_law, one_line, one_density in choices
+    ]
+    return fit_all(alternatives, k, data, options)
+
+
+def fmr(
+    formula: str,
+    data: Any,
+    k: int | Iterable[int],
+    *,
+    family: str | Sequence[str] = "gaussian",
+    link: str | Sequence[str] | None = None,
+    variance: str | Sequence[str] = "free",
+    shared: str | Sequence[str] | None = None,
+    concomitant: str | None = None,
+    trim_x: float | None = None,
+    dof: float | tuple[float, float] | None = None,
+    **options: Any,
+) -> MixtureResults:
+    """Fit a finite mixture of regressions: p(y | x) = sum of weight * p(y | x).
+
+    Parameters
+    ----------
+    formula, data, k, family, link, variance, shared, dof, **options
+        As in `cwm`.
+    concomitant : str, optional
+        One-sided formula of a multinomial logit for the weights.
+    trim_x : float, optional
+        Selects two-step trimmed clusterwise regression: after `trim`, rows are assigned outright,
+        and this share of each component's rows, the least central in x, is left out too.
+
+    Returns
+    -------
+    MixtureResults
+
+    Examples
+    --------
+    >>> from cwmix import datasets, fmr
+    >>> fit = fmr("articles ~ sex + young_children", datasets.load("biochemists"), k=2,
+    ...           family="poisson", concomitant="~ mentor_articles")
+    >>> round(fit.llf, 2)
+    -1579.24
+    """
+    _refuse_strays("fmr", options)
+    parts = [Regression(formula, family, link, variance, shared, dof), *_weights(concomitant)]
+    return fit_all([parts], k, data, {**options, "trim_x": trim_x})
+
+
+def fmd(
+    formula: str,
+    data: Any,
+    k: int | Iterable[int],
+    *,
+    density: Any = "gaussian",
+    covariance: Any = "VVV",
+    concomitant: str | None = None,
+    dof: float | tuple[float, float] | None = None,
+    **options: Any,
+) -> MixtureResults:
+    """Fit a finite mixture of distributions: p(x) = sum of weight * p(x).
+
+    With only categorical variables this is latent class analysis.
+
+    Parameters
+    ----------
+    formula : str
+        One-sided, such as ``"~ a + b"`` or ``"~ . - id"``; it may end in ``| id``.
+    data, k, density, covariance, dof, **options
+        As in `cwm`.
+    concomitant : str, optional
+        One-sided formula of a multinomial logit for the weights.
+
+    Returns
+    -------
+    MixtureResults
+
+    Examples
+    --------
+    >>> from cwmix import datasets, fmd
+    >>> fit = fmd("~ eruptions + waiting", datasets.load("faithful"), k=2)
+    >>> fit.proportions.round(2).tolist()
+    [0.36, 0.64]
+    """
+    _refuse_strays("fmd", options)
+    if not isinstance(formula, str):
+        raise InputError(f"A formula is text, such as '~ a + b', not {formula!r:.60}.")
+    return fit_all(
+        [[Density(formula, density, covariance, dof), *_weights(concomitant)]], k, data, options
+    )
+
+
+def _weights(concomitant: str | None) -> list[Concomitant]:
+    return [] if concomitant is None else [Concomitant(concomitant)]
+
+
+def _refuse_strays(function: str, options: dict[str, Any]) -> None:
+    for name in sorted(options.keys() & _HOMES.keys()):
+        raise InputError(f"{function} has no option {name!r}. It belongs to {_HOMES[name]}.")

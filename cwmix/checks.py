@@ -1,0 +1,66 @@
+"""Checks of single option values."""
+
+import difflib
+import itertools
+import numbers
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cwmix.errors import InputError
+from cwmix.limits import MAX_CANDIDATES
+
+
+def suggestion(value: Any, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, if one is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(str(value).lower(), by_lower, 1)
+    return f" Did you mean {by_lower[near[0]]!r}?" if near else ""
+
+
+def one_of(option: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{option}={value!r} is not one of {listed}.{suggestion(value, choices)}")
+    return str(value)
+
+
+def whole(option: str, value: Any, least: int = 1) -> int:
+    if not _is_number(value) or not least <= value < 2**63 or value != int(value):
+        raise InputError(f"{option}={value!r} must be a whole number, at least {least}.")
+    return int(value)
+
+
+def within(option: str, value: Any, low: float, high: float, meaning: str) -> float:
+    """A number from `low` to `high`, both included; `meaning` says so in words."""
+    if not _is_number(value) or not low <= value <= high:
+        raise InputError(f"{option}={value!r} must be {meaning}.")
+    return float(value)
+
+
+def several(option: str, value: Any) -> list[Any]:
+    """The distinct values of an option that takes one value or many."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        return [value]
+    values = list(itertools.islice(value, MAX_CANDIDATES + 1))
+    if not values:
+        raise InputError(f"{option} is empty. Give one value or several.")
+    check_candidates(len(values), option)
+    if isinstance(value, set | frozenset):
+        values.sort(key=repr)
+    return list({repr(item): item for item in values}.values())
+
+
+def check_candidates(count: int, cause: str) -> None:
+    if count > MAX_CANDIDATES:
+        raise InputError(
+            f"The values of {cause} make more than {MAX_CANDIDATES:,} candidates, which is the "
+            "limit for one search. Narrow them, or search in stages."
+        )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

@@ -1,0 +1,54 @@
+"""The threads that share a pass."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def computing(n_jobs: int | None = None) -> Iterator[None]:
+    """Let `spread` use `n_jobs` threads: all cores for None or -1, all but one for -2.
+
+    BLAS is held to one thread, so sums come out the same whatever `n_jobs` is. Floating-point
+    warnings are off, because a start that breaks down is meant to end as NaN.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = n_jobs if n_jobs and n_jobs > 0 else (cores or 1) + 1 + (n_jobs or -1)
+    pool = ThreadPoolExecutor(count) if count > 1 else None
+    token = _pool.set(pool)
+    try:
+        with np.errstate(all="ignore"), _blas().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _pool.reset(token)
+        if pool:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order."""
+    pool = _pool.get()
+    if pool is None or len(items) < 2:
+        return [function(item) for item in items]
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    return list(pool.map(quietly, items))
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController()

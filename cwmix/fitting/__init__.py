@@ -1,0 +1,1 @@
+"""From options and a frame to fitted candidates."""

@@ -1,0 +1,250 @@
+"""From specs to the engine's parts."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cwmix.checks import suggestion
+from cwmix.covariance.eigen import Eigen
+from cwmix.covariance.factor import Factor
+from cwmix.covariance.structure import Structure
+from cwmix.engine.model import Model
+from cwmix.engine.trimming import Trimming
+from cwmix.errors import InputError
+from cwmix.fitting import support
+from cwmix.fitting.observations import Observations
+from cwmix.fitting.settings import Settings
+from cwmix.formula import Design, dependent_columns
+from cwmix.parts.concomitant.logit import Logit
+from cwmix.parts.concomitant.proportions import Proportions
+from cwmix.parts.density.discrete import Categorical, Counts
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.density.low_rank import LowRank, suits
+from cwmix.parts.joint import Joint, JointSpace
+from cwmix.parts.protocol import Part
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.parts.regression.coding import Coding, is_located
+from cwmix.parts.regression.families import FAMILIES, Family, Gaussian, NegativeBinomial, Student
+from cwmix.parts.regression.glm import Glm
+from cwmix.parts.regression.linear import Linear
+from cwmix.parts.scaling import Scaling, Whitening
+from cwmix.specs import Density, Regression, tails_of
+
+Spec = Regression | Density | Part
+Value = TypeVar("Value")
+
+
+class Assembler:
+    """Makes the models of one search, which share all that is learned from the data."""
+
+    def __init__(self, design: Design, observations: Observations, settings: Settings) -> None:
+        self.design, self.observations, self.settings = design, observations, settings
+        self._rows = observations.rows
+        self._gaps = support.missing_regressors(design, observations)
+        self._learned: dict[Hashable, Any] = {}
+
+    def model(self, specs: Sequence[Spec], k: int) -> Model:
+        """The model for expanded specs, which come in the order regression, density, others."""
+        parts: list[Part] = [self._mixing()]
+        for spec in specs:
+            if isinstance(spec, Regression):
+                parts.append(self._regression(spec, k))
+            else:
+                parts += self._densities(spec, k) if isinstance(spec, Density) else [spec]
+        if k > 1 and all(part.common for part in parts[1:]):
+            raise InputError("Every part is common to all components, so they can't differ.")
+        trimming = (
+            Trimming(self.settings.trim, self.settings.trim_x) if self.settings.trims else None
+        )
+        model = Model(tuple(parts), k, self._coupling(parts), trimming)
+        self._check_options(model)
+        support.check_size(model, self.design, self.observations)
+        # Equal models are one object, so that a search fits them once.
+        return self._once((k, *map(_identity, parts)), lambda: model)
+
+    def reuse(self, design: Design, model: Model) -> None:
+        """Work in an earlier fit's coordinates, so that its parameters can start this one."""
+        if design.to_dict() != self.design.to_dict():
+            return
+        for part in model.parts:
+            if isinstance(part, Logit):
+                self._learned[Logit] = part
+            elif isinstance(part, RegressionPart):
+                self._learned[_kin(part.family), part.link] = part.coding
+            elif isinstance(part, Elliptical):
+                self._learned[part.names] = part.scaling
+
+    def _once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._learned:
+            self._learned[key] = make()
+        return self._learned[key]
+
+    def _mixing(self) -> Part:
+        terms, values = self.design.concomitant_terms, self._rows.concomitant
+        if values is None:
+            return Proportions()
+        order, has_intercept = np.arange(len(terms)), terms[0] == "Intercept"
+        return self._once(
+            Logit, lambda: Logit(terms, Whitening.learn(values, order, has_intercept))
+        )
+
+    def _regression(self, spec: Any, k: int) -> Part:
+        family = Student(tails_of(spec.dof)) if spec.family == "t" else FAMILIES[spec.family]()
+        if spec.link not in family.links:
+            raise InputError(
+                f"family={family.name!r} takes the links {', '.join(map(repr, family.links))}, "
+                f"not {spec.link!r}."
+            )
+        design = self.design
+        self._once(type(family), lambda: support.check_response(design, family, self.observations))
+        kin = _kin(family)
+        coding = self._once(
+            (kin, spec.link),
+            lambda: Coding.learn(
+                self._rows, design.terms, design.intercept, design.shared, kin, spec.link
+            ),
+        )
+        exact = is_located(family, spec.link) and not family.tails
+        equal = spec.variance == "equal" and family.has_dispersion and k > 1
+        ratio = self.settings.ratio(1) if family.can_collapse else math.inf
+        options = coding, family, spec.link, equal, ratio, spec.common and k > 1
+        return self._once(options, lambda: (Linear if exact else Glm)(*options))
+
+    def _densities(self, spec: Density, k: int) -> list[Part]:
+        laws, common = self._laws(spec.density), spec.common and k > 1
+        names = {law: tuple(n for n in laws if laws[n][0] == law) for law, _ in laws.values()}
+        parts = [
+            self._elliptical(names[law], spec, law == "t", k)
+            for law in ("gaussian", "t")
+            if law in names
+        ]
+        if not parts and spec.covariance != Eigen():
+            raise InputError(
+                f"covariance={spec.covariance.name!r} needs Gaussian or t variables, and none of "
+                f"the modelled variables ({', '.join(laws) or 'there are none'}) is one."
+            )
+        for law in ("categorical", "poisson", "binomial"):
+            if law in names:
+                sizes = tuple(laws[name][1] for name in names[law])
+                if law == "categorical":
+                    parts.append(Categorical(names[law], sizes, common))
+                else:
+                    parts.append(
+                        counts := Counts(names[law], sizes if all(sizes) else None, common)
+                    )
+                    self._once(
+                        counts.layout, lambda: support.check_counts(counts, self.observations)
+                    )  # noqa: B023
+        return parts
+
+    def _laws(self, density: Any) -> dict[str, tuple[str, int]]:
+        """Each modelled variable's law, with its number of levels or trials, or 0."""
+        variables = {variable.name: variable for variable in self.design.variables}
+        given = density if isinstance(density, dict) else {}
+        for name in given.keys() - variables.keys():
+            raise InputError(
+                f"density names {name!r}, which is not among the modelled variables "
+                f"({', '.join(list(variables)[:20])}).{suggestion(name, variables)}"
+            )
+        laws = {}
+        for name, variable in variables.items():
+            numeric = "gaussian" if isinstance(density, dict) else density
+            law = given.get(name, "categorical" if variable.levels else numeric)
+            law, size = law if isinstance(law, tuple) else (law, 0)
+            if variable.levels and law == "binomial" and len(variable.levels) == 2:
+                law = "categorical"
+            if variable.levels and law != "categorical":
+                raise InputError(f"{name} is categorical, so its density can't be {law!r}.")
+            if law == "binomial" and not size:
+                size = max(1, int(self.observations.largest(name)))
+            laws[name] = law, len(variable.levels) if variable.levels else size
+        return laws
+
+    def _elliptical(self, names: tuple[str, ...], spec: Density, heavy: bool, k: int) -> Part:
+        structure = self._structure(spec.covariance, names, 1 if spec.common else k)
+        scaling = self._once(names, lambda: Scaling.learn(self._rows.stack(names)))
+        low_rank = isinstance(structure, Factor) and suits(len(names), structure.q)
+        kind = LowRank if low_rank and self.settings.missing != "em" else Elliptical
+        tails = tails_of(spec.dof) if heavy else None
+        options = names, scaling, structure, tails, spec.common and k > 1
+        return self._once(options, lambda: kind(*options))
+
+    def _structure(self, structure: Structure, names: tuple[str, ...], k: int) -> Structure:
+        given = self.settings.max_ratio[0]
+        if isinstance(structure, Eigen):
+            ratio = self.settings.ratio(0)
+            relative = given is None and ratio < math.inf
+            structure = replace(structure, max_ratio=ratio, relative=relative)
+            if len(structure.code) == 3 and structure.code[2] != "I":
+                self._once((dependent_columns, names), lambda: self._check_rank(names))
+        elif given is not None and given < math.inf:
+            raise InputError(
+                f"max_ratio can't bound the eigenvalues of {type(structure).__name__} covariances: "
+                "truncating them would break the structure. To bound only the error variances, "
+                f"give max_ratio=(None, {given:g})."
+            )
+        structure = structure.check(names)
+        return structure.for_one_component() if k == 1 else structure
+
+    def _check_rank(self, names: tuple[str, ...]) -> None:
+        # Regressors have been checked already, and too few rows get a message of their own.
+        if set(names) <= self.design.linear.keys() or self._rows.n <= len(names):
+            return
+        if dependent := dependent_columns(self._rows.stack(names), list(names)):
+            raise InputError(
+                f"The variables {', '.join(dependent)} are collinear, so their covariance matrix is "
+                "singular. Leave one out, or use a diagonal covariance such as 'VVI'."
+            )
+
+    def _coupling(self, parts: list[Part]) -> Joint | None:
+        regression, density, *_ = *parts[1:], None
+        design = self.design
+        if not isinstance(regression, RegressionPart):
+            return None
+        gaussian = type(density) is Elliptical and not density.tails
+        names = set(density.names) if gaussian else set()  # type: ignore[union-attr]
+        if self._gaps and not isinstance(regression, Linear):
+            why = f"the response is {regression.family.name} with the {regression.link} link"
+            raise support.refuse_missing_regressor(self._gaps, why)
+        if unfit := [name for name in self._gaps if name not in names]:
+            raise support.refuse_missing_regressor(unfit, "its density is not Gaussian")
+        if not (gaussian and isinstance(regression, Linear) and isinstance(density, Elliptical)):
+            return None
+        space = self._once(
+            (JointSpace, regression.coding, density.scaling),
+            lambda: JointSpace.learn(self._rows, regression, density, design.linear),
+        )
+        # A response that the predictors almost determine needs the regression's own coordinates.
+        accurate = regression.coding.scale > 1e-3 * space.scaling.scale[-1]
+        saves_work = accurate and len(space.others) <= len(names) + 2
+        # Under "em" new rows may have gaps even if these have none.
+        needed = self._gaps or (self.settings.missing == "em" and accurate)
+        return Joint(space, regression, density) if saves_work or needed else None
+
+    def _check_options(self, model: Model) -> None:
+        settings = self.settings
+        if settings.trim_x is not None and (self.design.variables or len(self.design.terms) < 2):
+            raise InputError(
+                "trim_x is the second step of trimmed clusterwise regression, so it needs fmr and "
+                "a predictor. With a density for the covariates, trim alone removes leverage points."
+            )
+        if any(ratio and ratio < math.inf for ratio in settings.max_ratio) and not any(
+            isinstance(part, Elliptical) or getattr(part, "max_ratio", math.inf) < math.inf
+            for part in model.parts
+        ):
+            raise InputError(
+                "max_ratio bounds eigenvalues and error variances, and this model has none that "
+                "it would apply to. Leave it out."
+            )
+
+
+def _kin(family: Family) -> Family:
+    """A family and its limiting case share coordinates, so that one can start from the other."""
+    return {"t": Gaussian(), "poisson": NegativeBinomial()}.get(family.name, family)
+
+
+def _identity(part: Part) -> Hashable:
+    return part if isinstance(part, Proportions | Categorical | Counts) else id(part)

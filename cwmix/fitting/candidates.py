@@ -1,0 +1,132 @@
+"""The product of the options' values, and a name for each member."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cwmix.checks import check_candidates, several, whole
+from cwmix.covariance.factor import Factor
+from cwmix.errors import InputError
+from cwmix.fitting.assembly import Spec
+from cwmix.fitting.settings import Settings
+from cwmix.formula import Request
+from cwmix.parts.protocol import Part
+from cwmix.specs import Concomitant, Density, Regression
+
+_MOST_COMPONENTS = 1000
+_LETTERS = {"gaussian": "N", "t": "t"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    specs: tuple[Spec, ...]
+    k: int
+
+
+def request_for(alternatives: Sequence[Sequence[Any]], settings: Settings) -> Request:
+    """What the formula layer must build; all the alternatives use the same formulas."""
+    parts = alternatives[0]
+    for part in parts:
+        if not isinstance(part, Regression | Density | Concomitant | Part):
+            raise InputError(
+                f"{part!r} is not a part. Use Regression, Density, Concomitant or an instance of "
+                "your own subclass of cwmix.Part."
+            )
+    regression, density, concomitant = (_only(parts, k) for k in (Regression, Density, Concomitant))
+    own = [part for part in parts if isinstance(part, Part)]
+    if not (regression or own or (density and density.formula is not None)):
+        raise InputError("A mixture needs a Regression, a Density with a formula or your own part.")
+    forced = {
+        frozenset(name for name, law in spec.density.items() if law == "categorical")
+        if isinstance(spec.density, dict)
+        else frozenset()
+        for spec in (density.expand() if density else ())
+    }
+    if len(forced) > 1:
+        raise InputError(
+            "The values of density must agree on which variables are categorical: a probability "
+            "and a density of the same variable can't be ranked together."
+        )
+    for spec in (regression, concomitant):
+        if spec and not isinstance(spec.formula, str):
+            raise InputError(f"A formula is text, such as 'y ~ x', not {spec.formula!r:.60}.")
+    shared = regression and regression.shared
+    named = settings.weights, settings.known, settings.init
+    return Request(
+        regression=regression and regression.formula,
+        variables=density and density.formula,
+        default_variables=bool(density and regression and density.formula is None),
+        concomitant=concomitant and concomitant.formula,
+        shared=tuple(shared) if isinstance(shared, list) else shared,
+        categorical=tuple(sorted(forced.pop())) if forced else (),
+        columns=tuple(dict.fromkeys(name for part in own for name in part.columns)),
+        reserved=tuple(name for name in named if isinstance(name, str)),
+        missing=settings.missing,  # type: ignore[arg-type]
+    )
+
+
+def list_candidates(alternatives: Sequence[Sequence[Any]], k: Any) -> list[Candidate]:
+    ks = sorted({whole("k", value) for value in several("k", k)})
+    if ks[-1] > _MOST_COMPONENTS:
+        raise InputError(f"k={ks[-1]:,} is past the limit of {_MOST_COMPONENTS:,} components.")
+    choices = [
+        [spec.expand() for kind in (Regression, Density) if (spec := _only(parts, kind))]
+        + [[part] for part in parts if isinstance(part, Part)]
+        for parts in alternatives
+    ]
+    count = sum(math.prod(map(len, each)) for each in choices) * len(ks)
+    check_candidates(count, "k and the model options")
+    models = [specs for each in choices for specs in itertools.product(*each)]
+    names = _names(models)
+    return [Candidate(name, specs, k) for name, specs in zip(names, models) for k in ks]
+
+
+def _only(parts: Sequence[Any], kind: type) -> Any:
+    found = [part for part in parts if isinstance(part, kind)]
+    if len(found) > 1:
+        raise InputError(f"A mixture takes one {kind.__name__}, and this one has {len(found)}.")
+    return found[0] if found else None
+
+
+def _names(models: list[tuple[Spec, ...]]) -> list[str]:
+    """Each model by the traits in which the models differ, or by its first if they don't."""
+    traits = [_traits(specs) for specs in models]
+    keys = list(dict.fromkeys(key for each in traits for key in each))
+    varied = [key for key in keys if len({each.get(key) for each in traits}) > 1]
+    # A code such as tN-VV is the shorter name once more than one of the things it says varies.
+    coded = {"family", "density", "common"}
+    by_code = all("code" in each for each in traits) and (
+        len(coded & {*varied}) > 1 or any(each["common"] for each in traits)
+    )
+    varied = [key for key in varied if key not in (coded if by_code else {"code"})]
+    shown = varied or [key for key in ("covariance", "size") if traits[0].get("size")] or keys[:1]
+    return [" ".join(each[key] for key in shown if each.get(key)) for each in traits]
+
+
+def _traits(specs: tuple[Spec, ...]) -> dict[str, str]:
+    regression, density = _only(specs, Regression), _only(specs, Density)
+    traits: dict[str, str] = {}
+    if regression and density and {regression.family, str(density.density)} <= _LETTERS.keys():
+        letters = _LETTERS[density.density] + _LETTERS[regression.family]
+        traits["code"] = f"{letters}-{'VE'[density.common]}{'VE'[regression.common]}"
+        traits["common"] = traits["code"][3:].strip("V") and traits["code"][3:]
+    if regression:
+        traits["family"] = regression.family
+        default = regression.link == Regression("", regression.family).expand()[0].link
+        traits["link"] = "" if default else f"{regression.link} link"
+        traits["variance"] = f"{regression.variance} variance"
+    if density:
+        code, _, size = density.covariance.name.partition("(")
+        if regression and isinstance(density.covariance, Factor) and len(code) == 3:
+            code = "UC"[regression.variance == "equal"] + code
+            del traits["variance"]
+        traits["covariance"], traits["size"] = code, size and f"({size}"
+        laws = density.density
+        laws = (
+            ", ".join(f"{n}: {law}" for n, law in laws.items()) if isinstance(laws, dict) else laws
+        )
+        traits["density"] = f"{laws} covariates" if regression else laws
+    return traits or {"own": " + ".join(type(part).__name__ for part in specs)}

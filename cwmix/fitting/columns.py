@@ -1,0 +1,79 @@
+"""Options that give a value per row: a column's name, or the values themselves."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+from cwmix.errors import InputError
+from cwmix.formula.frames import get_column
+
+
+def aligned(option: str, value: Any, frame: pd.DataFrame, keep: Array | None = None) -> Any:
+    """The option's Series or DataFrame, row for row with `frame`, or with the rows in `keep`.
+
+    Values with an index are matched by it, and others by position.
+    """
+    if isinstance(value, str):
+        value = get_column(frame, value)
+    elif isinstance(value, pd.Series | pd.DataFrame):
+        value = _by_index(option, value, frame.index, keep)
+    elif np.ndim(value) in (1, 2):
+        value = pd.Series(value) if np.ndim(value) == 1 else pd.DataFrame(np.asarray(value))
+    else:
+        raise InputError(f"{option}={value!r} must be a column's name or one value per row.")
+    if len(value) == len(frame):
+        return value if keep is None else value[keep]
+    if keep is None or len(value) != keep.sum():
+        raise InputError(
+            f"{option} has {len(value):,} values, but the data have {len(frame):,} rows."
+        )
+    return value
+
+
+def read_weights(value: Any, frame: pd.DataFrame) -> Array:
+    column = aligned("weights", value, frame)
+    try:
+        if column.ndim != 1 or column.dtype.kind in "mM":
+            raise TypeError
+        weights = pd.to_numeric(column.astype(object) if column.dtype == "category" else column)
+        weights = weights.to_numpy(float, na_value=np.nan, copy=True)
+    except (TypeError, ValueError):
+        raise InputError("weights must be one number per row: how often the row counts.") from None
+    bad = np.flatnonzero((weights < 0) | np.isinf(weights))
+    if len(bad):
+        raise InputError(
+            f"weights must be finite and not negative, but it is {weights[bad[0]]:g} in "
+            f"{name_rows(frame.index[bad])}."
+        )
+    return weights
+
+
+def read_labels(option: str, column: Any) -> tuple[Array, pd.Index]:
+    """Codes, with -1 for a missing label, and the sorted labels that they stand for."""
+    if column.ndim != 1:
+        raise InputError(f"{option} must be one label per row, not a table.")
+    try:
+        codes, labels = pd.factorize(column, sort=True)
+    except TypeError:
+        raise InputError(f"The labels in {option} must be numbers or text, not a mix.") from None
+    return codes, pd.Index(list(labels), tupleize_cols=False)
+
+
+def name_rows(index: pd.Index) -> str:
+    shown = ", ".join(map(str, index[:5]))
+    more = f" and {len(index) - 5:,} more" if len(index) > 5 else ""
+    return f"row{'s' * (len(index) > 1)} {shown}{more}"
+
+
+def _by_index(option: str, value: Any, index: pd.Index, keep: Array | None) -> Any:
+    needed = index if keep is None else index[keep]
+    if value.index.equals(index) or value.index.equals(needed):
+        return value
+    if value.index.is_unique and index.is_unique and needed.isin(value.index).all():
+        return value.reindex(needed)
+    raise InputError(
+        f"The index of {option} doesn't match the data's, so it is unclear which value belongs to "
+        "which row. To match them by position, pass its .to_numpy()."
+    )

@@ -1,0 +1,173 @@
+"""A frame's rows as the engine's source, and the way back to the user's index."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Block, Dataset
+from cwmix.engine.rows import Rows
+from cwmix.errors import InputError
+from cwmix.fitting.columns import aligned, name_rows, read_labels, read_weights
+from cwmix.fitting.settings import Settings
+from cwmix.formula import Design, Request, Table, as_frame, learn_design
+from cwmix.limits import MAX_FACTOR_LEVELS
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows of `frame` that `keep` marks. The source holds them sorted by group."""
+
+    source: Dataset
+    frame: pd.DataFrame
+    keep: Array
+    # For each of the source's rows, its place among the kept rows; None if they are in order.
+    order: Array | None
+    group_labels: pd.Index | None
+    n_missing: int
+    # The labels of `known`, in the order of their codes.
+    classes: pd.Index | None = None
+    # Whether results also have a row, of missing values, for each row that was not kept.
+    padded: bool = False
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return self.frame.index if self.keep.all() else self.frame.index[self.keep]
+
+    @property
+    def rows(self) -> Rows:
+        """Rows from which scales and the like may be learned."""
+        return self.source.whole.rows
+
+    def rowwise(self, function: Callable[[Block], Array], columns: Sequence[Any]) -> pd.DataFrame:
+        """`function` gives `(columns, rows)` of a block; the result is on the user's index."""
+        values = np.empty((len(columns), 0))
+        if self.source.n_rows:
+            values = self.in_user_order(np.concatenate(self.source.map(function), axis=1))
+        index = self.index
+        if self.padded and not self.keep.all():
+            index, kept = self.frame.index, values
+            values = np.full((len(columns), len(index)), np.nan)
+            values[:, self.keep] = kept
+        return pd.DataFrame(values.T, index, columns, copy=False)
+
+    def groupwise(self, function: Callable[[Block], Array], columns: Sequence[Any]) -> pd.DataFrame:
+        """`function` gives `(columns, groups)` of a block; the result is on the groups' ids."""
+        values = np.concatenate(self.source.map(function), axis=1)
+        return pd.DataFrame(values.T, self.group_labels, columns)
+
+    def collected(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Some rows of a `rowwise` result, in memory."""
+        return table
+
+    def largest(self, variable: str) -> float:
+        return float(np.nanmax(self.rows.variables[variable]))
+
+    def crosstab(self, truth: Any, labels: pd.Series, k: int) -> tuple[Array, pd.Index]:
+        """Weighted counts of `truth` by label, with label -1 last, and the classes."""
+        column = aligned("truth", truth, self.frame, self.keep)
+        codes, classes = read_labels("truth", column)
+        if not 0 < len(classes) <= MAX_FACTOR_LEVELS:
+            raise InputError(
+                f"truth has {len(classes):,} classes among the rows used; it needs from 1 to "
+                f"{MAX_FACTOR_LEVELS:,}."
+            )
+        whole = self.source.whole
+        weights = self.in_user_order(whole.to_rows(whole.unit_weights)) * (codes >= 0)
+        cells = np.maximum(codes, 0) * (k + 1) + labels.to_numpy(int) % (k + 1)
+        counts = np.bincount(cells, weights, len(classes) * (k + 1))
+        return counts.reshape(-1, k + 1), classes.rename(column.name or "truth")
+
+    def in_user_order(self, values: Array) -> Array:
+        if self.order is None:
+            return values
+        restored = np.empty_like(values)
+        restored[..., self.order] = values
+        return restored
+
+    def in_source_order(self, values: Array) -> Array:
+        return values if self.order is None else values[..., self.order]
+
+    def offenders(self, wrong: Callable[[Rows], Array]) -> str | None:
+        """Names the rows for which `wrong` holds, if there are any."""
+        mask = wrong(self.rows)
+        return name_rows(self.index[self.in_user_order(mask)]) if mask.any() else None
+
+
+def observe(data: Any, request: Request, settings: Settings) -> tuple[Design, Observations]:
+    """Learn the design from training data."""
+    frame = as_frame(data)
+    weights = None if settings.weights is None else read_weights(settings.weights, frame)
+    design, table = learn_design(frame, request, weights)
+    known = classes = None
+    if settings.known is not None:
+        known, classes = read_labels("known", aligned("known", settings.known, frame, table.keep))
+    if weights is not None:
+        weights = weights[table.keep]
+    block, order = make_block(design, table, weights, known)
+    source = Dataset(block, split=settings.trim_x is None)
+    return design, Observations(
+        source, frame, table.keep, order, table.group_labels, table.n_missing, classes
+    )
+
+
+def observe_new(design: Design, data: Any, **parts: bool) -> Observations:
+    """New data under a learned design; `parts` are the switches of `Design.build`."""
+    frame = as_frame(data)
+    table = design.build(frame, **parts)
+    block, order = make_block(design, table)
+    return Observations(
+        Dataset(block), frame, table.keep, order, table.group_labels, table.n_missing, padded=True
+    )
+
+
+def make_block(
+    design: Design, table: Table, weights: Array | None = None, known: Array | None = None
+) -> tuple[Block, Array | None]:
+    """The table's rows sorted by group, and that order; `weights` and `known` are per row."""
+    rows = Rows(
+        int(table.keep.sum()),
+        table.response,
+        table.predictors,
+        table.offset,
+        table.concomitant,
+        table.variables,
+        table.columns,
+    )
+    if weights is not None and (weights == 1).all():
+        weights = None
+    if table.groups is None or table.group_labels is None or not rows.n:
+        return Block(rows, None, weights, known), None
+
+    order = None
+    if (table.groups[1:] < table.groups[:-1]).any():
+        order = np.argsort(table.groups, kind="stable")
+        rows = rows.take(order)
+        weights, known = (None if v is None else v[order] for v in (weights, known))
+    block = Block(rows, np.bincount(table.groups))
+    labels = table.group_labels
+
+    def per_group(values: Array, what: str, why: str) -> Array:
+        varies = block.to_units(values != block.to_rows(values[..., block.firsts]))
+        if varies.any():
+            group = labels[np.nonzero(varies)[-1][0]]
+            raise InputError(f"{what} varies within {design.group} = {group}. {why}")
+        return values[..., block.firsts]
+
+    if rows.concomitant is not None:
+        for term, values in zip(design.concomitant_terms, rows.concomitant):
+            why = "A group has one mixing weight, so use a value per group, such as its mean."
+            per_group(values, f"The concomitant {term}", why)
+    if weights is not None:
+        why = "In a panel a weight says how often the whole group counts."
+        weights = per_group(weights, "weights", why)
+    if known is not None:
+        # One labelled row is enough to label its group.
+        highest = block.to_rows(np.maximum.reduceat(known, block.firsts))
+        why = "All rows of a group belong to one component."
+        known = per_group(np.where(known < 0, highest, known), "known", why)
+    return replace(block, weights=weights, known=known), order

@@ -1,0 +1,134 @@
+"""Checks that the data can be modelled as asked."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cwmix.arrays import Array, leaves
+from cwmix.engine.model import Model
+from cwmix.engine.pilots import Pilots
+from cwmix.engine.rows import Rows
+from cwmix.errors import InputError
+from cwmix.fitting.observations import Observations
+from cwmix.formula import Design
+from cwmix.parts.density.discrete import Counts
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.parts.regression.families import Binomial, Family, is_count
+
+# A row with many variables tells more than one with few: about one parameter per this many.
+_VALUES_PER_PARAMETER = 3
+
+
+def check_response(design: Design, family: Family, observations: Observations) -> None:
+    name = (
+        design.response[0] if len(design.response) == 1 else f"cbind({', '.join(design.response)})"
+    )
+    binomial = isinstance(family, Binomial)
+    levels = design.response_levels
+    if levels is not None and not (binomial and len(levels) == 2):
+        advice = "Try family='binomial'." if len(levels) == 2 else "No family takes more than two."
+        raise InputError(f"The response {name} is categorical, with {len(levels)} levels. {advice}")
+    if len(design.response) > 1 + binomial:
+        raise InputError(
+            f"The response {name} has {len(design.response)} columns. Only family='binomial' takes "
+            "two, as cbind(successes, failures); fmd models several variables jointly."
+        )
+
+    def outside(rows: Rows) -> Array:
+        assert rows.response is not None
+        return (~family.allows(rows.response) & ~np.isnan(rows.response)).any(0)
+
+    if offenders := observations.offenders(outside):
+        assert observations.rows.response is not None
+        found = observations.rows.response[:, outside(observations.rows)][:, :1].ravel()
+        raise InputError(
+            f"family={family.name!r} takes {family.support}, but the response {name} is "
+            f"{', '.join(f'{v:g}' for v in found) or 'otherwise'}"
+            f"{' or the like' * offenders.startswith('rows')} in {offenders}. "
+            "Mend those rows or choose another family."
+        )
+
+
+def check_counts(part: Counts, observations: Observations) -> None:
+    for j, name in enumerate(part.names):
+        most = part.trials[j] if part.trials else np.inf
+
+        def outside(rows: Rows, name: str = name, most: float = most) -> Array:
+            values = rows.variables[name]
+            return ~(is_count(values) & (values <= most)) & ~np.isnan(values)
+
+        if offenders := observations.offenders(outside):
+            law = (
+                f"binomial, so it takes 0 to {most}"
+                if part.trials
+                else "Poisson, so it counts from 0"
+            )
+            raise InputError(
+                f"{name} is modelled as {law} in whole numbers, but it doesn't in {offenders}. "
+                "Mend those rows or give it another density."
+            )
+
+
+def check_new_rows(design: Design, model: Model, observations: Observations) -> None:
+    """New rows must lie where the fitted model has a density."""
+    for part in model.parts:
+        if isinstance(part, RegressionPart) and observations.rows.response is not None:
+            check_response(design, part.family, observations)
+        elif isinstance(part, Counts):
+            check_counts(part, observations)
+
+
+def missing_regressors(design: Design, observations: Observations) -> list[str]:
+    if design.request.missing != "em" or observations.rows.predictors is None:
+        return []
+
+    def gap_in(column: int) -> Callable[[Rows], Array]:
+        return lambda rows: np.isnan(np.asarray(rows.predictors)[column])
+
+    return [name for name, j in design.linear.items() if observations.offenders(gap_in(j))]
+
+
+def refuse_missing_regressor(names: list[str], why: str) -> InputError:
+    return InputError(
+        f"The regressor {names[0]} has gaps, and {why}, so there is no closed form for the "
+        "likelihood of those rows. Use a Gaussian response with the identity link and a Gaussian "
+        f"density for {names[0]}, or fill the gaps first, or leave missing='drop'."
+    )
+
+
+def check_size(model: Model, design: Design, observations: Observations) -> None:
+    source, k = observations.source, model.k
+    rows = max(source.n_rows, source.n_rows * source.total_weight / source.n_units)
+    kept = rows * (1.0 - model.trimming.share if model.trimming else 1.0)
+    what = f"{rows:,.0f} rows" + (f", {kept:,.0f} after trimming," if model.trimming else "")
+    if observations.classes is not None and len(observations.classes) > k:
+        raise InputError(f"known has {len(observations.classes)} labels, but k={k}. Raise k.")
+    if design.group is not None:
+        if k > source.n_units * kept / rows:
+            raise InputError(
+                f"k={k} needs as many groups, but {design.group} has {source.n_units}."
+            )
+    elif k > 1 and k > (distinct := _distinct_rows(observations.rows, k)):
+        raise InputError(f"k={k} needs as many distinct rows, but the data have {distinct}.")
+    values = len(design.variables) + bool(design.response) + len(design.request.columns)
+    size = Pilots.size(model)
+    needed = 1 + max((1 if part.common else k) * part.rows_needed for part in model.parts)
+    if size > kept * max(1.0, values / _VALUES_PER_PARAMETER) or kept < needed:
+        raise InputError(
+            f"With k={k} this model has {size:,} parameters, and {what} are too few for them. "
+            "Try a smaller k, fewer variables or a simpler covariance."
+        )
+
+
+def _distinct_rows(rows: Rows, enough: int) -> int:
+    """How many rows differ, or some number from `enough` up."""
+    arrays = [rows.response, rows.predictors, rows.offset, rows.concomitant]
+    arrays += leaves([rows.variables, rows.columns])
+    present = [array for array in arrays if array is not None]
+    # The first few rows usually settle it.
+    for end in (4 * enough, rows.n):
+        table = np.nan_to_num(np.vstack([array[..., :end] for array in present]), nan=np.inf)
+        count = len({column.tobytes() for column in table.T})
+        if count >= enough:
+            break
+    return count

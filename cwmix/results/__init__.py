@@ -1,0 +1,1 @@
+"""The fit and all that can be asked of it."""

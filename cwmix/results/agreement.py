@@ -1,0 +1,75 @@
+"""Comparing a clustering with known classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+
+TRIMMED = "trimmed"
+
+
+@dataclass(frozen=True, eq=False)
+class ConfusionMatrix:
+    """Classes against components, after matching them one to one for the most agreement.
+
+    Attributes
+    ----------
+    table : DataFrame
+        Counts, with the true classes as rows. The components are ordered so that matches lie on
+        the diagonal; trimmed rows have a last column, -1.
+    error_rate : float
+        The share of the kept rows that lie off the matched cells.
+    ari : float
+        The adjusted Rand index of the kept rows.
+    matching : Series
+        The class matched with each component; missing for a component left over.
+    """
+
+    table: pd.DataFrame
+    error_rate: float
+    ari: float
+    matching: pd.Series
+
+    @classmethod
+    def of(cls, counts: Array, classes: pd.Index, components: pd.Index) -> "ConfusionMatrix":
+        """From `(classes, k + 1)` counts whose last column holds the trimmed rows."""
+        from scipy.optimize import linear_sum_assignment
+
+        kept, k = counts[:, :-1], len(components)
+        rows, columns = linear_sum_assignment(kept, maximize=True)
+        order = [*columns, *np.setdiff1d(np.arange(k), columns), *[k] * bool(counts[:, -1].any())]
+        names = pd.Index([[*components, -1][g] for g in order], name=components.name)
+        whole = (counts == np.rint(counts)).all()
+        table = pd.DataFrame(counts[:, order].astype(int if whole else float), classes, names)
+        matching = pd.Series(None, components, object, classes.name)
+        matching.iloc[columns] = classes[rows]
+        error_rate = 1.0 - kept[rows, columns].sum() / kept.sum()
+        return cls(table, float(error_rate), adjusted_rand_index(kept), matching)
+
+    def plot(self, ax: object = None) -> object:
+        """Draw the table as a heat map on `ax`, and return the axes."""
+        from cwmix.report.plots import plot_confusion
+
+        return plot_confusion(self, ax)
+
+    @property
+    def _verdict(self) -> str:
+        return f"Error rate {self.error_rate:.2%}, adjusted Rand index {self.ari:.4f}"
+
+    def __repr__(self) -> str:
+        return f"{self.table.rename(columns={-1: TRIMMED}).to_string()}\n{self._verdict}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.rename(columns={-1: TRIMMED}).to_html()}<p>{self._verdict}</p>"
+
+
+def adjusted_rand_index(counts: Array) -> float:
+    def pairs(sizes: Array) -> float:
+        return float((sizes * (sizes - 1.0)).sum() / 2.0)
+
+    together, by_class, by_component = pairs(counts), pairs(counts.sum(1)), pairs(counts.sum(0))
+    expected = by_class * by_component / (pairs(counts.sum()) or 1.0)
+    most = (by_class + by_component) / 2.0
+    return 1.0 if most == expected else (together - expected) / (most - expected)

@@ -1,0 +1,51 @@
+"""What a reader of the estimates should know."""
+
+from functools import partial
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree
+from cwmix.engine.blocks import Block, Source
+from cwmix.engine.model import own_params
+from cwmix.engine.passes import collect_all, log_joint
+from cwmix.engine.spikes import allowance
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
+
+
+def notes_on(estimate: Estimate, source: Source, membership: Membership) -> list[str]:
+    model, totals, tally = estimate.model, estimate.totals, estimate.tally
+    stats, overlap = source.total(partial(_evidence, membership))
+    notes = []
+    if not estimate.converged:
+        notes.append(f"The fit had not converged after {len(estimate.history)} passes.")
+    if model.coupling is not None:
+        stats = [stats[0], *model.coupling.split(stats[1]), *stats[2:]]  # type: ignore[attr-defined]
+    for part, params, own in zip(model.parts, estimate.params, stats):
+        notes += part.notes(own_params(part, params), own)
+
+    size = np.sqrt(overlap.diagonal())
+    for a, b in zip(*np.nonzero(np.triu(overlap > (1.0 - 1e-7) * np.outer(size, size), 1))):
+        notes.append(f"Components {a} and {b} coincide: the data support fewer than {model.k}.")
+    for g in np.flatnonzero(totals["sizes"] < 0.5 * min(1.0, totals["nobs"] / source.n_rows)):
+        notes.append(f"Component {g} is empty: the data support fewer than {model.k}.")
+    if allowance(model, estimate.params, max(totals["nobs"], source.n_rows))[0] > 0:
+        notes.append(
+            "A component is both small and very narrow. No better-supported fit came close, but "
+            "check that it is more than a chance alignment of a few rows."
+        )
+    if tally.collapsed or tally.spikes:
+        notes.append(
+            f"Of {tally.starts} starts, {tally.collapsed + tally.spikes} were discarded as spikes: "
+            f"{tally.collapsed} collapsed onto rows that they fit exactly, and {tally.spikes} owed a "
+            "higher likelihood to a small, narrow component."
+        )
+    return notes
+
+
+def _evidence(membership: Membership, block: Block) -> tuple[list[Tree], Array]:
+    """Each term's statistics, and the cross-products of the posteriors."""
+    placed = membership(block)
+    resp = placed.posterior * placed.weight
+    collectors = log_joint(membership.model, membership.prepared, block)[1]
+    return collect_all(membership.model, block, collectors, resp[None]), resp @ placed.posterior.T

@@ -1,0 +1,285 @@
+"""Posteriors, labels and expected responses, for the training rows and for new ones."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Block
+from cwmix.engine.model import Model
+from cwmix.engine.passes import unit_scores
+from cwmix.errors import InputError
+from cwmix.fitting import support
+from cwmix.fitting.observations import Observations, observe_new
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.gaps import Completion
+from cwmix.parts.protocol import Params
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.results.base import FitBase, NotInModel
+from cwmix.results.estimate import Estimate, likeliest, observed_response
+from cwmix.results.membership import Membership
+
+_REASONS = {0: None, 1: "outlier", 2: "leverage"}
+
+
+class Prediction(FitBase):
+    @property
+    def posterior(self) -> pd.DataFrame:
+        """Each used row's probabilities of belonging to each component."""
+        return self._posterior.copy()
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each used row's likeliest component, or -1 if it is trimmed."""
+        return self._named(self._placement["label"])
+
+    @property
+    def group_posterior(self) -> pd.DataFrame:
+        """For a panel, one row of posteriors per group."""
+        if self._estimate.design.group is None:
+            raise NotInModel("group_posterior needs a panel, as in 'y ~ x | id'.")
+        with self._computing():
+            return self._observations("group_posterior").groupwise(
+                partial(_unit_posterior, self._membership), self.components
+            )
+
+    @property
+    def trimmed(self) -> pd.DataFrame:
+        """The trimmed rows, most outlying first.
+
+        The columns are the `log_density` of the row or its group, its `rank`, the `reason`
+        ("outlier", or "leverage" if `trim_x` removed it) and the `nearest` component.
+        """
+        if self._estimate.model.trimming is None:
+            raise NotInModel("trimmed needs a fit with trim=.")
+        placed = self._placement
+        out = self._observations("trimmed").collected(placed[placed["label"] < 0])
+        out = out.sort_values("score", kind="stable")
+        table = out[["log_density"]].assign(
+            rank=out["score"].rank(method="dense").to_numpy(int),
+            reason=out["reason"].map(_REASONS).to_numpy(),
+            nearest=self._named(out["nearest"]).to_numpy(),
+        )
+        return table
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """`predict` for the used rows: E[y | x], which doesn't look at y."""
+        return self.predict().rename("fitted")
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less `fittedvalues`."""
+        forecast = Forecast(self._estimate, *self._regression("resid"))
+        return self._rowwise(self._observations("resid"), forecast.residual, ["resid"])["resid"]
+
+    def predict(self, new: Any = None, by_component: bool = False) -> Any:
+        """The expected response given the predictors, with components weighted without y.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            The default is the training rows. A row that lacks a needed value gives NaN; after a
+            fit with ``missing="em"``, missing covariates are integrated out instead.
+        by_component : bool
+            Return each component's own mean, as a DataFrame.
+
+        Returns
+        -------
+        Series or DataFrame
+            For the binomial family, the probability of a success.
+        """
+        part, params = self._regression("predict")
+        observations = self._rows_for(new, "predict", response=False, regression=True)
+        forecast = Forecast(self._estimate, part, params)
+        forecast.check(observations)
+        if by_component:
+            return self._rowwise(observations, forecast.means, self.components)
+        name = self._estimate.design.response[0]
+        return self._rowwise(observations, forecast.mean, [name])[name]
+
+    def predict_proba(self, new: Any = None, use_response: bool = True) -> pd.DataFrame:
+        """Posterior probabilities of the components.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            The default is the training rows. Rows that share a panel's id share a posterior.
+        use_response : bool
+            If False, the probabilities given the covariates alone.
+        """
+        return self._place(new, use_response, "predict_proba", _posterior, self.components)
+
+    def predict_labels(self, new: Any = None, use_response: bool = True) -> pd.Series:
+        """The likeliest component of each row; the arguments are those of `predict_proba`.
+
+        No row is trimmed here. One that lacks a needed value gets a missing label.
+        """
+        labels = self._place(new, use_response, "predict_labels", _label, ["label"])
+        return self._named(labels["label"])
+
+    def score_samples(self, new: Any = None, use_response: bool = True) -> pd.Series:
+        """The log-density of each row; the arguments are those of `predict_proba`.
+
+        In a panel each row gets an equal share of its group's, so the scores add up to `llf`.
+        """
+        return self._place(new, use_response, "score_samples", _score, ["score"])["score"]
+
+    @cached_property
+    def _posterior(self) -> pd.DataFrame:
+        observations = self._observations("posterior")
+        return self._rowwise(observations, partial(_posterior, self._membership), self.components)
+
+    @cached_property
+    def _placement(self) -> pd.DataFrame:
+        observations = self._observations("labels")
+        columns = ["label", "nearest", "log_density", "score", "reason"]
+        columns = columns if self._estimate.model.trimming else columns[:1]
+        return self._rowwise(observations, partial(_placement, self._membership), columns)
+
+    def _named(self, codes: pd.Series) -> pd.Series:
+        """Component positions, held as floats, as labels."""
+        names = self._estimate.component_names
+        if names is not None:
+            return codes.map({-1: -1, **dict(enumerate(names))})
+        return codes.astype("Int64" if isinstance(codes, pd.Series) and codes.hasnans else int)
+
+    def _place(self, new: Any, use_response: bool, need: str, read: Any, columns: Any) -> Any:
+        estimate = self._estimate
+        observations = self._rows_for(new, need, response=use_response, regression=use_response)
+        model, params = replace(estimate.model, trimming=None), estimate.params
+        if not use_response:
+            model, params = without_response(model, params)
+        elif model.coupling is None and (
+            gaps := support.missing_regressors(estimate.design, observations)
+        ):
+            raise support.refuse_missing_regressor(gaps, "the model is not jointly Gaussian")
+        with self._computing():
+            return observations.rowwise(partial(read, Membership(model, params)), columns)
+
+    def _rows_for(self, new: Any, need: str, response: bool, regression: bool) -> Observations:
+        """The training rows, or new ones with the parts that are needed."""
+        if new is None:
+            return self._observations(f"Without data, {need}")
+        design = self._estimate.design
+        gaps = design.request.missing == "em"
+        try:
+            observations = observe_new(
+                design, new, response=response, regression=regression, gaps=gaps
+            )
+        except InputError as error:
+            absent = set(design.response_columns) - set(
+                map(
+                    str,
+                    getattr(
+                        new, "columns", new if isinstance(new, dict) else design.response_columns
+                    ),
+                )
+            )
+            if response and absent:
+                raise InputError(
+                    f"{need} uses the response, but the data have no column {absent.pop()!r}. "
+                    "To go by the covariates alone, pass use_response=False."
+                ) from error
+            raise
+        support.check_new_rows(design, self._estimate.model, observations)
+        return observations
+
+
+class Forecast:
+    """The components' weights and mean responses given the covariates."""
+
+    def __init__(self, estimate: Estimate, part: RegressionPart, params: Params) -> None:
+        self.design, self.part, self.params = estimate.design, part, params
+        model, others = without_response(estimate.model, estimate.params)
+        with np.errstate(all="ignore"):
+            self._membership = Membership(model, others)
+        pairs = zip(model.parts, others)
+        self._densities = [(part, own) for part, own in pairs if isinstance(part, Elliptical)]
+
+    def check(self, observations: Observations) -> None:
+        """Refuse missing regressors unless the mean is linear in ones that can be filled in."""
+        gaps = support.missing_regressors(self.design, observations)
+        if gaps and self.part.link != "identity":
+            raise support.refuse_missing_regressor(gaps, f"the link is {self.part.link}")
+        fillable = {name for part, _ in self._densities for name in part.names}
+        if unfit := [name for name in gaps if name not in fillable]:
+            raise support.refuse_missing_regressor(unfit, "its density is not Gaussian")
+
+    def weights(self, block: Block) -> Array:
+        """`(K, rows)`. Labels known in training play no part."""
+        return _posterior(
+            self._membership, replace(block, known=None) if block.known is not None else block
+        )
+
+    def means(self, block: Block) -> Array:
+        """`(K, rows)`."""
+        rows = block.rows
+        assert rows.predictors is not None
+        if self.design.request.missing != "em" or not np.isnan(rows.predictors.sum()):
+            return self.part.expected(self.params, rows)[0]
+        predictors = rows.predictors[None].repeat(self._membership.model.k, axis=0)
+        for part, own in self._densities:
+            points = block.encoded(part)
+            if points.gaps is not None:
+                factor = part.form(own)[0]
+                filled = Completion(
+                    factor.swapaxes(2, 3) @ factor, points.values, points.gaps
+                ).filled
+                values = (
+                    part.scaling.centre[:, None] + part.scaling.scale[:, None] * filled[0, :, 1:]
+                )
+                for j, name in enumerate(part.names):
+                    if name in self.design.linear:
+                        predictors[:, self.design.linear[name]] = values[:, j]
+        return np.array(
+            [
+                self.part.expected(self.params, replace(rows, predictors=own))[0, g]
+                for g, own in enumerate(predictors)
+            ]
+        )
+
+    def mean(self, block: Block) -> Array:
+        return np.einsum("kn,kn->n", self.weights(block), self.means(block))[None]
+
+    def residual(self, block: Block) -> Array:
+        assert block.rows.response is not None
+        return observed_response(block.rows.response) - self.mean(block)
+
+
+def without_response(model: Model, params: list[Params]) -> tuple[Model, list[Params]]:
+    """The mixture of the covariates alone."""
+    kept = [i for i, part in enumerate(model.parts) if not isinstance(part, RegressionPart)]
+    parts = tuple(model.parts[i] for i in kept)
+    return Model(parts, model.k, classes=model.classes), [params[i] for i in kept]
+
+
+def _unit_posterior(membership: Membership, block: Block) -> Array:
+    return membership(block).posterior
+
+
+def _posterior(membership: Membership, block: Block) -> Array:
+    return block.to_rows(membership(block).posterior)
+
+
+def _label(membership: Membership, block: Block) -> Array:
+    return block.to_rows(likeliest(membership(block).posterior))[None].astype(float)
+
+
+def _score(membership: Membership, block: Block) -> Array:
+    density = membership(block).density
+    return block.to_rows(density if block.sizes is None else density / block.sizes)[None]
+
+
+def _placement(membership: Membership, block: Block) -> Array:
+    placed = membership(block)
+    nearest = likeliest(placed.posterior)
+    columns = [np.where(placed.weight > 0, nearest, -1.0)]
+    if membership.model.trimming:
+        score = unit_scores(membership.model, membership.prepared, block)[0]
+        reason = np.where(placed.first_weight > 0, 2.0 * (placed.weight == 0), 1.0)
+        columns += [nearest, placed.density, score, reason]
+    return block.to_rows(np.array(columns))

@@ -1,0 +1,133 @@
+"""The built-in parts, as users name them."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cwmix.checks import one_of, several, whole, within
+from cwmix.covariance.eigen import CODES, Eigen
+from cwmix.covariance.structure import Structure
+from cwmix.errors import InputError
+from cwmix.parts.regression.families import FAMILIES
+from cwmix.parts.regression.links import LINKS
+from cwmix.parts.student import Tails
+
+VARIABLE_LAWS = ("gaussian", "t", "poisson", "binomial", "categorical")
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The law of the response given the predictors, as a part of a `Mixture`.
+
+    Parameters
+    ----------
+    formula : str
+        Two-sided, and may end in ``| id`` for a panel.
+    family, link, variance, shared, dof
+        As in `fmr`.
+    common : bool
+        Whether all components share the one regression.
+    """
+
+    formula: str
+    family: str | Sequence[str] = "gaussian"
+    link: str | Sequence[str] | None = None
+    variance: str | Sequence[str] = "free"
+    shared: str | Sequence[str] | None = None
+    dof: float | tuple[float, float] | None = None
+    common: bool = False
+
+    def expand(self) -> list["Regression"]:
+        """One checked spec for each combination of the options' values."""
+        families = [one_of("family", f, FAMILIES) for f in several("family", self.family)]
+        links = [g if g is None else one_of("link", g, LINKS) for g in several("link", self.link)]
+        variances = [
+            one_of("variance", v, ("free", "equal")) for v in several("variance", self.variance)
+        ]
+        if variances == ["equal"] and not any(FAMILIES[f].has_dispersion for f in families):
+            raise InputError(
+                f"variance='equal' can't apply to family={families[0]!r}, whose variance follows "
+                "from its mean. Leave the option out, or try family='negative_binomial'."
+            )
+        tails_of(self.dof)
+        return [
+            replace(self, family=family, link=link or FAMILIES[family].links[0], variance=variance)
+            for family, link, variance in itertools.product(families, links, variances)
+        ]
+
+
+@dataclass(frozen=True)
+class Density:
+    """The joint law of some variables, as a part of a `Mixture`.
+
+    Parameters
+    ----------
+    formula : str, optional
+        One-sided. The default is the variables on the right of the mixture's `Regression`.
+    density, covariance, dof
+        As in `fmd`.
+    common : bool
+        Whether all components share the one density.
+    """
+
+    formula: str | None = None
+    density: Any = "gaussian"
+    covariance: Any = "VVV"
+    dof: float | tuple[float, float] | None = None
+    common: bool = False
+
+    def expand(self) -> list["Density"]:
+        """One checked spec for each combination of the options' values."""
+        laws = [_checked_laws(laws) for laws in several("density", self.density)]
+        structures = [s for c in several("covariance", self.covariance) for s in _structures(c)]
+        tails_of(self.dof)
+        return [
+            replace(self, density=density, covariance=structure)
+            for density, structure in itertools.product(laws, dict.fromkeys(structures))
+        ]
+
+
+@dataclass(frozen=True)
+class Concomitant:
+    """Mixing weights that follow a multinomial logit, as a part of a `Mixture`.
+
+    Parameters
+    ----------
+    formula : str
+        One-sided.
+    """
+
+    formula: str
+
+
+def tails_of(dof: Any) -> Tails:
+    """The range that `dof=` allows: a number fixes the degrees of freedom, a pair bounds them."""
+    if dof is None:
+        return Tails()
+    ends = list(dof) if isinstance(dof, tuple | list) else [dof, dof]
+    meaning = "a number from 0.1 to 100,000, or a pair of them, low then high"
+    ends = [within("dof", end, 0.1, 1e5, meaning) for end in ends]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(f"dof={dof!r} must be {meaning}.")
+    return Tails(*ends)
+
+
+def _checked_laws(laws: Any) -> str | dict[str, Any]:
+    if not isinstance(laws, Mapping):
+        return one_of("density", laws, VARIABLE_LAWS[:4])
+    checked: dict[str, Any] = {}
+    for name, law in laws.items():
+        option = f"density[{name!r}]"
+        if isinstance(law, tuple | list) and len(law) == 2 and law[0] == "binomial":
+            checked[str(name)] = "binomial", whole(f"The trials in {option}", law[1])
+        else:
+            checked[str(name)] = one_of(option, law, VARIABLE_LAWS)
+    return checked
+
+
+def _structures(covariance: Any) -> list[Structure]:
+    if isinstance(covariance, Structure):
+        return covariance.expand()
+    code = one_of("covariance", covariance, (*CODES, "E", "V", "all"))
+    return [Eigen(each) for each in (CODES if code == "all" else [code])]
