@@ -195,8 +195,8 @@ class Assembler:
             return
         if dependent := dependent_columns(self._rows.stack(names), list(names)):
             raise InputError(
-                f"The variables {', '.join(dependent)} are collinear, so their covariance matrix is "
-                "singular. Leave one out, or use a diagonal covariance such as 'VVI'."
+                f"The variables {', '.join(dependent)} are collinear, so their covariance matrix "
+                "is singular. Leave one out, or use a diagonal covariance such as 'VVI'."
             )
 
     def _coupling(self, parts: list[Part]) -> Joint | None:
@@ -229,7 +229,8 @@ class Assembler:
         if settings.trim_x is not None and (self.design.variables or len(self.design.terms) < 2):
             raise InputError(
                 "trim_x is the second step of trimmed clusterwise regression, so it needs fmr and "
-                "a predictor. With a density for the covariates, trim alone removes leverage points."
+                "a predictor. With a density for the covariates, trim alone removes leverage "
+                "points."
             )
         if any(ratio and ratio < math.inf for ratio in settings.max_ratio) and not any(
             isinstance(part, Elliptical) or getattr(part, "max_ratio", math.inf) < math.inf

@@ -91,7 +91,8 @@ class _Selector:
         for candidate, model in zip(candidates, models):
             outcome = estimates.get(model, model)
             if not isinstance(outcome, CwmixError):
-                outcome = MixtureResults(replace(outcome, name=candidate.name), self.observations)
+                estimate = replace(outcome, name=candidate.name, specs=candidate.specs)
+                outcome = MixtureResults(estimate, self.observations)
             outcomes.append((candidate, outcome))
         return outcomes
 

@@ -1,6 +1,6 @@
 """What every group of a fit's methods builds on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -56,10 +56,9 @@ class FitBase:
 
     def _component(self, name: Any) -> int:
         """The position of a component that is given by name or by number."""
-        for names in (self.components.tolist(), range(self.k)):
-            if isinstance(name, str | int | float | type(names[0])) or hasattr(name, "__index__"):
-                if name in names:
-                    return names.index(name)
+        for names in (self.components.tolist(), list(range(self.k))):
+            if isinstance(name, Hashable) and name in names:
+                return names.index(name)
         raise InputError(f"There is no component {name!r}; they are {self.components.tolist()}.")
 
     def _observations(self, need: str) -> Observations:

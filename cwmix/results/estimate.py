@@ -41,6 +41,8 @@ class Estimate:
     # The labels in `known`; `model.classes` says which component has which.
     classes: tuple[Any, ...] = ()
     name: str = ""
+    # The expanded specs, from which the same model can be assembled for another k.
+    specs: tuple[Any, ...] = ()
     # The components' names, if they are not 0 to k - 1.
     component_names: tuple[Any, ...] | None = None
 

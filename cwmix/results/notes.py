@@ -37,8 +37,8 @@ def notes_on(estimate: Estimate, source: Source, membership: Membership) -> list
     if tally.collapsed or tally.spikes:
         notes.append(
             f"Of {tally.starts} starts, {tally.collapsed + tally.spikes} were discarded as spikes: "
-            f"{tally.collapsed} collapsed onto rows that they fit exactly, and {tally.spikes} owed a "
-            "higher likelihood to a small, narrow component."
+            f"{tally.collapsed} collapsed onto rows that they fit exactly, and {tally.spikes} "
+            "owed a higher likelihood to a small, narrow component."
         )
     return notes
 

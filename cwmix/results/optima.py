@@ -57,5 +57,6 @@ class Optima(FitBase):
                 if abs(estimate.totals["llf"] - own.totals["llf"]) < margin:
                     votes_for_own += int(votes)
                 elif not spike:
-                    found.append((replace(estimate, name=own.name), int(votes), False))
+                    estimate = replace(estimate, name=own.name, specs=own.specs)
+                    found.append((estimate, int(votes), False))
         return sorted([(own, votes_for_own, True), *found], key=lambda row: -row[0].totals["llf"])

@@ -100,7 +100,8 @@ class Selection:
     @property
     def _caption(self) -> str:
         shown = f"The best {_SHOWN} of " if len(self._outcomes) > _SHOWN else ""
-        return f"{shown}{len(self._outcomes)} candidates by {self.criterion.upper()}; smaller is better"
+        ranking = f"{self.criterion.upper()}; smaller is better"
+        return f"{shown}{len(self._outcomes)} candidates by {ranking}"
 
     def __repr__(self) -> str:
         return f"{self._caption}\n{self._ranked().to_string(index=False)}"
