@@ -1,0 +1,1 @@
+"""Benchmarks of cwmix beside its peers: run ``python -m benchmarks --help``."""
