@@ -1,0 +1,84 @@
+"""The summary's tables, in order."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.report.summary.coefficients import Errors, coefficient_tables
+from cwmix.report.summary.document import Summary
+from cwmix.report.summary.numbers import amount, fixed, number
+from cwmix.report.summary.overview import criterion_name, overview, title
+from cwmix.report.summary.table import Table
+from cwmix.report.summary.variables import MOST_ROWS, cut_note, variable_tables
+
+if TYPE_CHECKING:
+    from cwmix.results.fit import MixtureResults
+
+_MOST_CANDIDATES = 5
+_DISPERSION_NAMES = {"gaussian": "sigma", "t": "scale"}
+
+
+def summarize(fit: "MixtureResults", alpha: float, cov_type: str) -> Summary:
+    errors = Errors(fit, alpha, cov_type)
+    tables = [
+        overview(fit),
+        _components(fit),
+        *coefficient_tables(fit, errors),
+        *variable_tables(fit),
+        *_selection(fit),
+    ]
+    return Summary(title(fit._estimate), tables, [*fit.notes, *errors.notes])
+
+
+def _components(fit: "MixtureResults") -> Table:
+    columns = {"component": [str(name) for name in fit.components]}
+    if fit._estimate.classes:
+        columns["known as"] = ["" if label is None else str(label) for label in fit.known_classes]
+    align = "l" * len(columns)
+    columns["proportion"] = [number(p, digits=3) for p in fit.proportions]
+    columns["size"] = [amount(size) for size in fit.sizes]
+    for part, params in fit._parts(RegressionPart):  # type: ignore[type-abstract]
+        if name := _DISPERSION_NAMES.get(part.family.name):
+            columns[name] = [number(sigma) for sigma in np.sqrt(params["dispersion"][0])]
+        elif part.family.has_dispersion:
+            columns["dispersion"] = [number(value) for value in params["dispersion"][0]]
+    if hasattr(fit, "dof"):
+        for law, dofs in fit.dof.iterrows():
+            columns[f"dof of {law}"] = [number(dof, digits=3) for dof in dofs]
+    footnote = "Size counts the rows likeliest to be in a component."
+    if fit._estimate.design.concomitant_terms:
+        footnote += " Proportions are averages."
+    rows = list(zip(*columns.values()))[:MOST_ROWS]
+    footnote = cut_note("proportions", (len(rows), fit.k, "components")) or footnote
+    return Table("Components", list(columns), rows, align.ljust(len(columns), "r"), footnote)
+
+
+def _selection(fit: "MixtureResults") -> Iterator[Table]:
+    if fit._selection is None or len(table := fit._selection.table) < 2:
+        return
+    criterion = fit._selection.criterion
+    failed = table["llf"].isna()
+    ranked = table[~failed].sort_values([criterion, "n_params"], kind="stable")
+    own = (ranked["model"] == fit._estimate.name) & (ranked["k"] == fit.k)
+    shown = ranked[own | (np.arange(len(ranked)) < _MOST_CANDIDATES)].assign(own=own)
+    rows = [
+        [
+            row["model"],
+            str(row["k"]),
+            fixed(row["llf"], 2),
+            amount(row["n_params"]),
+            fixed(row[criterion], 2),
+            fixed(row[criterion] - ranked[criterion].iloc[0], 2),
+            ", ".join(["this fit"] * row["own"] + [row["status"]] * (row["status"] != "ok")),
+        ]
+        for row in shown.to_dict("records")
+    ]
+    name = criterion_name(criterion)
+    header = ["model", "k", "llf", "parameters", name, "behind", ""]
+    footnote = cut_note("selection.table", (len(rows), len(ranked), "fits"))
+    if failed.any():
+        footnote += f" {failed.sum():,} failed; the status column of .selection.table says why."
+    heading = f"Selection by {name} among {len(table):,} candidates"
+    yield Table(heading, header, rows, "lrrrrrl", footnote.strip())

@@ -1,0 +1,164 @@
+"""Tables of the modelled variables' parameters, with a column per component."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.covariance.factor import Factor
+from cwmix.covariance.ultrametric import Ultrametric
+from cwmix.parts.density.discrete import Categorical, Counts
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.protocol import Params, TunedPart
+from cwmix.report.summary.numbers import compared, number
+from cwmix.report.summary.table import Table, listing
+
+if TYPE_CHECKING:
+    from cwmix.results.fit import MixtureResults
+
+MOST_ROWS = 30
+MOST_COMPONENTS = 8
+# Past this many variables, only the diagonal of a covariance matrix is shown.
+_MOST_COVARYING = 5
+_MOST_FACTORS = 6
+_LEADING_LOADINGS = 4
+
+
+def variable_tables(fit: "MixtureResults") -> Iterator[Table]:
+    if fit._parts(Elliptical) or fit._parts(Counts):
+        yield _means(fit)
+    for part, params in fit._parts(Elliptical):
+        if isinstance(part.structure, Factor):
+            yield from _factors(fit, part)
+        elif isinstance(part.structure, Ultrametric):
+            yield _groups(fit, part, params)
+        else:
+            yield _covariances(fit, part, params)
+    if fit._parts(Categorical):
+        table = fit.probabilities
+        labels = [f"{variable}: {level}" for variable, level in table.index]
+        rows = [[f"{p:.4f}" for p in row] for row in table.to_numpy()[:MOST_ROWS]]
+        yield _by_component(fit, "Level probabilities", labels, rows, "probabilities")
+    for own, params in zip(fit._estimate.model.parts, fit._estimate.params):
+        if not isinstance(own, TunedPart):
+            yield from _own(fit, type(own).__name__, params)
+
+
+def first_rows(rows: Sequence[Any]) -> Sequence[Any]:
+    """All the rows of a table if they are few, otherwise a taste of them."""
+    return rows if len(rows) <= MOST_ROWS else rows[: MOST_ROWS // 3]
+
+
+def cut_note(member: str, *counts: tuple[int, int, str]) -> str:
+    """What a table leaves out, given how many it shows and has of each kind of thing."""
+    cuts = [f"{shown} of {total:,} {noun}" for shown, total, noun in counts if total > shown]
+    return f"Showing {' and '.join(cuts)}; .{member} has them all." if cuts else ""
+
+
+def _by_component(
+    fit: "MixtureResults",
+    title: str,
+    labels: Sequence[str],
+    cells: Sequence[Sequence[str]],
+    member: str,
+    footnote: str = "",
+) -> Table:
+    names = [str(name) for name in fit.components[:MOST_COMPONENTS]]
+    rows = [[label, *row[: len(names)]] for label, row in zip(first_rows(labels), cells)]
+    cut = cut_note(member, (len(rows), len(labels), "rows"), (len(names), fit.k, "components"))
+    return Table(title, ["component", *names], rows, "l" + "r" * len(names), cut or footnote)
+
+
+def _owners(fit: "MixtureResults", shared: bool) -> list[str]:
+    return ["all"] if shared and fit.k > 1 else list(map(str, fit.components[:MOST_COMPONENTS]))
+
+
+def _cells(values: Array) -> list[list[str]]:
+    return [compared(row) for row in values[:MOST_ROWS]]
+
+
+def _means(fit: "MixtureResults") -> Table:
+    means = fit.means
+    # A mean is shown finely enough to be read against the spread about it.
+    spread = {
+        name: np.sqrt(variance)
+        for part, params in fit._parts(Elliptical)
+        for name, variance in zip(part.names, _variances(part, params).min(0))
+    }
+    rows = [
+        compared(row, spread.get(name, np.nan))
+        for name, row in zip(means.index[:MOST_ROWS], means.to_numpy())
+    ]
+    return _by_component(fit, "Means", means.index.tolist(), rows, "means")
+
+
+def _variances(part: Elliptical, params: Params) -> Array:
+    """`(K, d)`, without building the matrices of a wide factor model."""
+    if isinstance(part.structure, Factor):
+        state = params["state"]
+        return (state["loadings"][0] ** 2).sum(-1) + state["uniqueness"][0]
+    return part.covariances(params)[0].diagonal(0, 1, 2)
+
+
+def _covariances(fit: "MixtureResults", part: Elliptical, params: Params) -> Table:
+    names, matrices = part.names, part.covariances(params)[0]
+    labels, values = list(names), matrices.diagonal(0, 1, 2).T
+    title, footnote = "Squared scales" if part.tails else "Variances", ""
+    covary = len(names) > 1 and not part.structure.name.endswith("I")
+    if covary and len(names) <= _MOST_COVARYING:
+        first, second = np.triu_indices(len(names), 1)
+        title = "Scale matrices" if part.tails else "Variances and covariances"
+        labels += [f"{names[i]}, {names[j]}" for i, j in zip(first, second)]
+        values = np.vstack([values, matrices[:, first, second].T])
+    elif covary:
+        footnote = "The full matrices are in .covariances."
+    return _by_component(fit, title, labels, _cells(values), "covariances", footnote)
+
+
+def _factors(fit: "MixtureResults", part: Any) -> Iterator[Table]:
+    uniquenesses, rules, q = fit.uniquenesses.to_numpy(), part.structure.rules, part.structure.q
+    loadings = fit.loadings.to_numpy().reshape(-1, fit.k, q)
+    # Ranked without units: by the share of a variable's variance that the factor explains.
+    explained = loadings**2 / ((loadings**2).sum(-1) + uniquenesses)[..., None]
+    shared = rules.shared_loadings or rules.common_span or part.common
+    rows = []
+    for g, owner in enumerate(_owners(fit, shared)):
+        for factor in range(min(q, _MOST_FACTORS)):
+            leading = np.argsort(-explained[:, g, factor], kind="stable")[:_LEADING_LOADINGS]
+            pairs = (f"{part.names[j]} {number(loadings[j, g, factor], digits=3)}" for j in leading)
+            rows.append([owner, str(factor), ", ".join(pairs)])
+    header = ["component", "factor", "loadings of the variables that it explains best"]
+    yield Table("Factors", header, rows, "lll", "All loadings are in .loadings.")
+    yield _by_component(fit, "Uniquenesses", part.names, _cells(uniquenesses), "uniquenesses")
+
+
+def _groups(fit: "MixtureResults", part: Elliptical, params: Params) -> Table:
+    matrices = part.covariances(params)[0]
+    rows = []
+    for g, owner in enumerate(_owners(fit, shared=(matrices == matrices[0]).all())):
+        hierarchy = fit.hierarchy(fit.components[g])
+        groups, levels = hierarchy.groups, hierarchy.levels
+        variances = levels["value"][levels["kind"] == "variance"]
+        within = np.diag(hierarchy.between)
+        for label, variance, covariance in zip(hierarchy.between.index, variances, within):
+            members = listing(groups.index[groups.to_numpy() == label], 5)
+            shown = "" if np.isnan(covariance) else number(covariance)
+            rows.append([owner, str(label), number(variance), shown, members])
+    header = ["component", "group", "variance", "within", "variables"]
+    footnote = "Within is the covariance inside a group; .hierarchy(g) has those between groups."
+    cut = cut_note("hierarchy(g)", (MOST_COMPONENTS, fit.k, "components"))
+    return Table("Groups of variables", header, rows, "llrrl", cut or footnote)
+
+
+def _own(fit: "MixtureResults", name: str, params: Params) -> Iterator[Table]:
+    entries = [
+        (f"{key}{list(at) if at else ''}", values[0][:, *at])
+        for key, values in params.items()
+        if isinstance(values, np.ndarray)
+        for at in np.ndindex(values.shape[2:])
+    ]
+    if entries:
+        labels, values = zip(*entries)
+        title = f"Parameters of {name}"
+        yield _by_component(fit, title, labels, _cells(np.array(values)), "part_params(part)")
