@@ -10,7 +10,7 @@ from benchmarks.verdicts import relative, verdict, versus
 from cwmix import cwm, fmr
 
 _FORMULA, _D, _K = "x0 ~ .", 6, 5
-_LIMIT = 75
+_LIMIT = 90
 _MB = 1e6
 
 

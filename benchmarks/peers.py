@@ -1,6 +1,7 @@
 """Running flexmix, mclust and scikit-learn under a time limit."""
 
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -40,7 +41,9 @@ def run_r(
         (folder / "settings.json").write_text(json.dumps(options))
         (folder / "records").touch()
         command = ["Rscript", str(_HERE / "harness.R"), name, str(_HERE / script)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        # A stopped R doesn't remove its own temporary folder.
+        environment = os.environ | {"TMPDIR": name}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
             try:
                 process.stdout.readline()
                 process.communicate(timeout=limit)
@@ -98,8 +101,12 @@ def sklearn(data: pd.DataFrame, k: int, starts: int, limit: float) -> Timing:
 
     values, state, fits = np.ascontiguousarray(data, float), np.random.RandomState(0), []
     begun = perf_counter()
-    with suppress(TimeoutError), _alarm(limit):
-        for _ in range(starts):
+    for _ in range(starts):
+        left = begun + limit - perf_counter()
+        if left <= 0:
+            break
+        # A start that crawls towards a poor optimum mustn't use up all the time.
+        with suppress(TimeoutError), _alarm(min(left, limit / 2)):
             fits.append(GaussianMixture(k, random_state=state, **SKLEARN_OPTIONS).fit(values))
     seconds = perf_counter() - begun
     best = max(fits, key=lambda fit: fit.lower_bound_, default=None)

@@ -13,7 +13,7 @@ from benchmarks.timing import Run, Timing
 from benchmarks.verdicts import SLACK, Row, versus, within
 from cwmix import cwm, datasets, fmd
 
-_LIMIT = 150
+_LIMIT = 120
 
 
 def measure(run: Run) -> None:

@@ -8,7 +8,7 @@ from benchmarks.timing import Run
 from benchmarks.verdicts import versus
 from cwmix import cwm, datasets, fmr
 
-_STARTS, _LIMIT = 100, 15
+_STARTS, _TARGET = 100, 200
 
 
 def measure(run: Run) -> None:
@@ -29,11 +29,11 @@ def measure(run: Run) -> None:
             work = f"{fit.__name__}, {name}, {len(data):,} × {len(columns)}, k={k}"
             ours, theirs = run.time(partial(fit, formula, data, k)), None
             if run.peers:
-                theirs = peers.flexmix(
-                    formula, data, k, _STARTS, run.limit(_LIMIT), densities=densities
-                )
+                # Long enough to decide the target, within bounds that keep the run short.
+                limit = run.limit(min(max(1.2 * _TARGET * ours.seconds, 10), 30))
+                theirs = peers.flexmix(formula, data, k, _STARTS, limit, densities=densities)
             against_flexmix.append(
-                versus(work, ours, f"stepFlexmix, {_STARTS} starts", theirs, 200)
+                versus(work, ours, f"stepFlexmix, {_STARTS} starts", theirs, _TARGET)
             )
             if run.peers and fit is cwm:
                 values = data.to_numpy(float)
