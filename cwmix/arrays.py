@@ -1,6 +1,7 @@
 """Nested containers of arrays whose first axis is the start."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 # An array, or a dict, list or tuple of trees.
 Tree = Any
+_BRANCHES = (dict, list, tuple)
 
 
 def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
@@ -23,15 +25,17 @@ def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     return function(tree, *others)
 
 
-def leaves(tree: Tree) -> Iterator[Array]:
+def leaves(tree: Tree) -> list[Array]:
     """The arrays of a tree, in the order that `tree_map` visits them."""
-    if type(tree) is dict:
-        tree = list(tree.values())
-    if type(tree) is list or type(tree) is tuple:
-        for branch in tree:
-            yield from leaves(branch)
-    else:
-        yield tree
+    found = []
+    for branch in (
+        tree.values() if type(tree) is dict else tree if type(tree) in _BRANCHES else [tree]
+    ):
+        if type(branch) in _BRANCHES:
+            found += leaves(branch)
+        else:
+            found.append(branch)
+    return found
 
 
 def add(first: Tree, second: Tree) -> Tree:
@@ -40,7 +44,9 @@ def add(first: Tree, second: Tree) -> Tree:
 
 def take(tree: Tree, starts: Any) -> Tree:
     """The given starts of every array."""
-    return tree_map(lambda array: array[starts], tree)
+    if type(tree) is dict:
+        return {key: take(branch, starts) for key, branch in tree.items()}
+    return [take(branch, starts) for branch in tree] if type(tree) in _BRANCHES else tree[starts]
 
 
 def join(trees: Sequence[Tree]) -> Tree:
@@ -60,13 +66,20 @@ def flatten(tree: Tree) -> Array:
     return np.concatenate([array.reshape(len(array), -1) for array in leaves(tree)], axis=1)
 
 
-def unflatten(rows: Array, like: Tree) -> Tree:
-    """The inverse of `flatten`, for any number of starts."""
+def unflattener(like: Tree) -> Callable[[Array], Tree]:
+    """The inverse of `flatten` for trees shaped as `like`, with any number of starts."""
     end = 0
 
-    def cut(array: Array) -> Array:
+    def builder(tree: Tree) -> Callable[[Array], Tree]:
         nonlocal end
-        start, end = end, end + array.size // len(array)
-        return rows[:, start:end].reshape(len(rows), *array.shape[1:])
+        if type(tree) is dict:
+            named = [(key, builder(branch)) for key, branch in tree.items()]
+            return lambda rows: {key: build(rows) for key, build in named}
+        if type(tree) is list or type(tree) is tuple:
+            builders = [builder(branch) for branch in tree]
+            return lambda rows: [build(rows) for build in builders]
+        start, end = end, end + math.prod(tree.shape[1:])
+        columns, shape = (slice(None), slice(start, end)), tree.shape[1:]
+        return lambda rows: rows[columns].reshape(len(rows), *shape)
 
-    return tree_map(cut, like)
+    return builder(like)

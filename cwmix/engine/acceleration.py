@@ -1,21 +1,25 @@
-"""Anderson acceleration of a fixed-point map, for many starts at once."""
+"""Speeding up a fixed-point map, for many starts at once."""
 
 import numpy as np
 
 from cwmix.arrays import Array
 from cwmix.linalg import solve_positive
 
-_MEMORY = 5
-_FIRST_REACH = 2.0
+_MEMORY = 4
+_FIRST_REACH = 5.0
+_OVERSHOOT = 0.4
+_MOMENTUM = 0.6
 
 
 class Accelerator:
     """Proposes where EM is heading from its last few steps; the caller judges each proposal.
 
-    `target` is the plain EM step from the last accepted point, `(S, D)`.
+    Far from an optimum the map is too curved to extrapolate, so the first `run_up` steps only keep
+    some momentum. After that they follow Anderson's method. `target` is the plain EM step from the
+    last accepted point, `(S, D)`.
     """
 
-    def __init__(self, target: Array) -> None:
+    def __init__(self, target: Array, run_up: int) -> None:
         starts, size = target.shape
         self.target = target
         self.residual = np.zeros_like(target)
@@ -23,39 +27,53 @@ class Accelerator:
         self.residual_changes = np.zeros((starts, _MEMORY, size))
         # How many plain steps long a jump may be.
         self.reach = np.full(starts, _FIRST_REACH)
-        self.steps = 0
+        self.steps, self._run_up = 0, run_up
 
     def propose(self, bold: Array) -> Array:
         """A jump for the `bold` starts, and the plain step for the others."""
-        changes = self.residual_changes
-        gram = changes @ changes.swapaxes(1, 2)
-        diagonal = np.einsum("sii->si", gram)
-        diagonal *= 1.0 + 1e-8
-        diagonal += 1e-200
-        mix = solve_positive(gram, np.einsum("smd,sd->sm", changes, self.residual))
-        jump = np.einsum("sm,smd->sd", mix, self.target_changes)
-        plain = np.einsum("sd,sd->s", self.residual, self.residual)
-        size = np.minimum(self.reach * np.sqrt(plain / np.einsum("sd,sd->s", jump, jump)), 1.0)
-        # Near a saddle the extrapolation points back at it, so the opposite way leads out.
-        size *= np.where(np.einsum("sd,sd->s", jump, self.residual) > plain, 1.0, -1.0)
+        if self.steps < self._run_up:
+            jump = self.target_changes[:, (self.steps - 1) % _MEMORY] * _MOMENTUM
+            jump += _OVERSHOOT * self.residual
+            size = bold
+        else:
+            jump, size = self._anderson()
+            size = np.where(bold, size, 0.0)
         jump *= size[:, None]
-        return self.target + np.where((bold & (size == size))[:, None], jump, 0.0)
+        jump += self.target
+        return jump
 
-    def record(self, point: Array, target: Array, accepted: Array, jumped: Array) -> None:
-        """Learn that the map sends `point` to `target`, for the starts that moved there."""
+    def record(self, point: Array, target: Array, jumped: Array, refused: Array | None) -> None:
+        """Learn that the map sends `point` to `target`; the `refused` starts stay as they were."""
         residual = target - point
-        if not accepted.all():
-            target = np.where(accepted[:, None], target, self.target)
-            residual = np.where(accepted[:, None], residual, self.residual)
+        if refused is not None:
+            target[refused], residual[refused] = self.target[refused], self.residual[refused]
+            self.target_changes[refused] = self.residual_changes[refused] = 0.0
         if self.steps:
             slot = self.steps % _MEMORY
             np.subtract(target, self.target, out=self.target_changes[:, slot])
             np.subtract(residual, self.residual, out=self.residual_changes[:, slot])
-        factor = np.where(jumped, np.where(accepted, 2.0, 0.2), 1.0)
-        self.reach = np.minimum(np.maximum(self.reach * factor, 1.0), 1e4)
+        if self.steps >= self._run_up:
+            self.reach = np.minimum(self.reach * (jumped + 1.0), 1e4)
+            if refused is not None:
+                self.reach[refused] = np.maximum(0.1 * self.reach[refused], 1.0)
         self.target, self.residual = target, residual
         self.steps += 1
 
     def keep(self, starts: Array) -> None:
         for name in ("target", "residual", "target_changes", "residual_changes", "reach"):
             setattr(self, name, getattr(self, name)[starts])
+
+    def _anderson(self) -> tuple[Array, Array]:
+        changes, residual = self.residual_changes, self.residual[:, :, None]
+        gram = changes @ changes.swapaxes(1, 2)
+        diagonal = gram.reshape(len(gram), -1)[:, :: _MEMORY + 1]
+        diagonal *= 1.0 + 1e-8
+        diagonal += 1e-200
+        mix = solve_positive(gram, (changes @ residual)[..., 0])
+        jump = mix[:, None] @ self.target_changes
+        plain = (residual.swapaxes(1, 2) @ residual).ravel()
+        length = (jump @ jump.swapaxes(1, 2)).ravel()
+        size = np.fmin(self.reach * np.sqrt(plain / length), 1.0)
+        # Near a saddle the extrapolation points back at it, so the opposite way leads out.
+        size = np.copysign(size, (jump @ residual).ravel() - plain)
+        return np.where(np.isfinite(length)[:, None], jump[:, 0], 0.0), size

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cwmix.arrays import Array, choose, flatten, take, unflatten
+from cwmix.arrays import Array, choose, flatten, take, unflattener
 from cwmix.engine.acceleration import Accelerator
 from cwmix.engine.blocks import Source
 from cwmix.engine.model import Model
@@ -21,6 +21,7 @@ class Climb:
 
     A jump that loses is followed by a plain step, and a plain step that loses by a shorter one.
     A start whose plain step breaks down is dropped, and its last sound parameters go to `wrecks`.
+    A `coarse` climb takes exponentials in single precision, which is enough to rank starts.
     """
 
     def __init__(
@@ -29,13 +30,15 @@ class Climb:
         source: Source,
         params: list[Params],
         tick: Callable[[], None] = lambda: None,
+        run_up: int = 0,
+        coarse: bool = False,
     ) -> None:
         self.model, self.source, self.params, self._tick = model, source, params, tick
-        self.objective, self._pooled = expect(model, source, params)
-        self._accelerator = Accelerator(flatten(self._pooled))
+        self._coarse = coarse
+        self.objective, pooled = expect(model, source, params, coarse)
+        self._unflatten = unflattener(pooled)
+        self._restart(flatten(pooled), run_up)
         self._history = self.objective[None]
-        self._bold = np.zeros(len(self), bool)
-        self._retreats = np.zeros(len(self), int)
         self.n_entered = len(self)
         # Each remaining start's place in the batch that entered.
         self.ids = np.arange(len(self))
@@ -51,79 +54,95 @@ class Climb:
         return len(self._history)
 
     def history(self, start: int) -> Array:
-        return self._history[:, start]
+        # Coarse values can lie a hair above the exact ones that follow them.
+        return np.minimum.accumulate(self._history[::-1, start])[::-1]
 
     def recent_gain(self) -> Array:
         """What each start gained in its last few passes; infinite while that can't be told."""
         if self.n_passes <= WINDOW:
             return np.full(len(self), np.inf)
-        gain = self.objective - self._history[-1 - WINDOW]
-        return np.where((self._retreats > 0) & (self._retreats < _MOST_RETREATS), np.inf, gain)
+        gain = np.abs(self.objective - self._history[-1 - WINDOW])
+        if self._retreats is not None:
+            gain[(self._retreats > 0) & (self._retreats < _MOST_RETREATS)] = np.inf
+        return gain
+
+    def sharpen(self) -> None:
+        """Go on in full precision."""
+        if self._coarse:
+            self.objective = self.objective - self._noise()
+            self._coarse = False
 
     def step(self) -> None:
         model, accelerator, jumped = self.model, self._accelerator, self._bold
-        point = accelerator.propose(jumped) if jumped.any() else accelerator.target
-        trial = model.update(self.params, unflatten(point, self._pooled))
-        retreating = self._retreats.any()
-        if retreating and model.overshoots:
+        point = accelerator.propose(jumped) if accelerator.steps > 1 else accelerator.target
+        trial = model.update(self.params, self._unflatten(point))
+        if self._retreats is not None and model.overshoots:
             fraction = 0.25 ** np.minimum(self._retreats, _MOST_RETREATS)
             trial = model.shorten(self.params, trial, fraction[:, None])
-        objective, pooled = expect(model, self.source, trial)
+        objective, pooled = expect(model, self.source, trial, self._coarse)
 
         # Losses within rounding error are no losses, or a converged start would seem to fail.
-        slack = 4e-15 * (np.abs(self.objective) + self.source.total_weight)
-        accepted = (objective >= self.objective - slack) & (objective < np.inf)
-        accelerator.record(point, flatten(pooled), accepted, jumped)
+        accepted = (objective >= self.objective - self._noise()) & (objective < np.inf)
+        refused = None if accepted.all() else ~accepted
+        accelerator.record(point, flatten(pooled), jumped, refused)
         self._bold = accepted & (accelerator.steps > 1 and not model.two_step)
-        failed = None
-        if accepted.all():
-            self.params, self.objective = trial, objective
-            if retreating:
-                self._retreats = np.zeros(len(self), int)
+        if refused is None:
+            self.params, self.objective, self._retreats, failed = trial, objective, None, None
         else:
-            lost = ~accepted & ~jumped
-            failed = self._note_losses(lost, objective, trial)
-            self.params = choose(accepted, trial, self.params)
-            self.objective = np.where(accepted, objective, self.objective)
-        self._history = np.vstack([self._history, self.objective])
+            failed = self._note_losses(refused & ~jumped, objective, trial)
+            if accepted.any():
+                self.params = choose(accepted, trial, self.params)
+                self.objective = np.where(accepted, objective, self.objective)
+        self._history = np.concatenate([self._history, self.objective[None]])
         if failed is not None:
             self._drop(failed)
         self._tick()
 
     def refine(self) -> bool:
         """Let the parts search their discrete choices; says whether any start gained."""
-        pooled = unflatten(self._accelerator.target, self._pooled)
-        trial = self.model.refine(self.params, pooled)
+        trial = self.model.refine(self.params, self._unflatten(self._accelerator.target))
         if trial is None or np.allclose(flatten(trial), flatten(self.params), 1e-9, 0.0):
             return False
-        objective, pooled = expect(self.model, self.source, trial)
-        better = objective > self.objective + 1e-9 * self.source.total_weight
+        objective, pooled = expect(self.model, self.source, trial, self._coarse)
+        better = objective > self.objective + 1e-7 * self.source.total_weight
         if better.any():
             self.params = choose(better, trial, self.params)
             self.objective = np.where(better, objective, self.objective)
-            self._accelerator = Accelerator(
-                choose(better, flatten(pooled), self._accelerator.target)
-            )
-            self._history = np.vstack([self._history, self.objective])
-            self._bold = np.zeros(len(self), bool)
-            self._retreats = np.zeros(len(self), int)
+            self._restart(choose(better, flatten(pooled), self._accelerator.target), 0)
+            self._history = np.concatenate([self._history, self.objective[None]])
         return bool(better.any())
 
     def keep(self, starts: Array) -> None:
         self.params, self.ids = take(self.params, starts), self.ids[starts]
         self.objective, self._history = self.objective[starts], self._history[:, starts]
-        self._bold, self._retreats = self._bold[starts], self._retreats[starts]
+        self._bold = self._bold[starts]
+        self._retreats = None if self._retreats is None else self._retreats[starts]
         self._accelerator.keep(starts)
+
+    def _restart(self, target: Array, run_up: int) -> None:
+        self._accelerator = Accelerator(target, run_up)
+        self._bold = np.zeros(len(self), bool)
+        # How often in a row each start's plain step has lost; None if none has.
+        self._retreats: Array | None = None
+
+    def _noise(self) -> Array:
+        weight = self.source.total_weight
+        floor = 1e-7 * weight / self.source.n_units**0.5 if self._coarse else 4e-15 * weight
+        return 4e-15 * np.abs(self.objective) + floor
 
     def _note_losses(self, lost: Array, objective: Array, trial: list[Params]) -> Array | None:
         """Count the plain steps that lost, and say which starts are beyond repair."""
+        if not lost.any():
+            self._retreats = None
+            return None
         step = 1 if self.model.overshoots and not self.model.two_step else _MOST_RETREATS
-        self._retreats = (self._retreats + step) * lost
+        retreats = self._retreats = (
+            step + (0 if self._retreats is None else self._retreats)
+        ) * lost
         broken = lost & ~np.isfinite(objective)
         if not broken.any():
             return None
-        collapsed = np.isnan(flatten(trial)).any(1)
-        return broken & (collapsed | (self._retreats >= _MOST_RETREATS))
+        return broken & (np.isnan(flatten(trial)).any(1) | (retreats >= _MOST_RETREATS))
 
     def _drop(self, failed: Array) -> None:
         if failed.any():

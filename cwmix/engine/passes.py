@@ -19,13 +19,15 @@ _CACHED_VALUES = 100_000
 Cut = Callable[[Array], Cutoff]
 
 
-def expect(model: Model, source: Source, params: list[Params]) -> tuple[Array, list[Tree]]:
+def expect(
+    model: Model, source: Source, params: list[Params], coarse: bool = False
+) -> tuple[Array, list[Tree]]:
     """The objective of each start, and the pooled statistics for its update."""
 
     def run(starts: slice | None) -> tuple[Array, list[Tree]]:
         prepared = model.prepare(params if starts is None else take(params, starts))
         cut = trimming_rule(model, source, prepared)
-        objective, stats = source.total(partial(_expect_block, model, prepared, cut))
+        objective, stats = source.total(partial(_expect_block, model, prepared, cut, coarse))
         return objective, model.pool(prepared, stats)
 
     objective, pooled = _in_turns(run, n_starts(params), model, source)
@@ -64,11 +66,17 @@ def log_joint(model: Model, prepared: list[Any], block: Block) -> tuple[Array, l
     return total, collectors
 
 
-def normalize(joint: Array, weights: Array | None = None) -> Array:
-    """Turn `joint` into posteriors times `weights`, in place; returns the units' log-densities."""
+def normalize(joint: Array, weights: Array | None = None, coarse: bool | None = None) -> Array:
+    """Turn `joint` into posteriors times `weights`, in place; returns the units' log-densities.
+
+    A pass of EM sets `coarse`: True for single precision, and False for posteriors that stop at
+    1e-217 instead of underflowing, which takes four times as long.
+    """
     top = joint.max(1)
     joint -= top[:, None]
-    np.exp(joint, out=joint)
+    if coarse is False:
+        np.maximum(joint, -500.0, out=joint)
+    np.exp(joint, out=joint, dtype=np.float32 if coarse else float)
     total = joint.sum(1)
     joint *= ((1.0 if weights is None else weights) / total)[:, None]
     top += np.log(total, out=total)
@@ -76,16 +84,16 @@ def normalize(joint: Array, weights: Array | None = None) -> Array:
 
 
 def weigh(
-    model: Model, block: Block, joint: Array, cut: Cut | None
+    model: Model, block: Block, joint: Array, cut: Cut | None, coarse: bool = False
 ) -> tuple[Array, Array, Array | None]:
     """Turn `joint` into responsibilities in place.
 
     Returns the objective, the units' log-densities and, under trimming, their weights as kept.
     """
     if cut is None:
-        density = normalize(joint, block.weights)
+        density = normalize(joint, block.weights, coarse)
         return density.sum(1) if block.weights is None else density @ block.weights, density, None
-    density = _assign(joint) if model.two_step else normalize(joint)
+    density = _assign(joint) if model.two_step else normalize(joint, coarse=False)
     scores = density - baseline(model, block)
     kept = cut(scores).kept(scores) * block.unit_weights
     joint *= kept[:, None]
@@ -112,7 +120,9 @@ def trimming_rule(model: Model, source: Source, prepared: list[Any]) -> Cut | No
 def unit_scores(model: Model, prepared: list[Any], block: Block) -> Array:
     """`(S, units)`: how ordinary each unit is."""
     joint = log_joint(model, prepared, block)[0]
-    return (joint.max(1) if model.two_step else normalize(joint)) - baseline(model, block)
+    return (joint.max(1) if model.two_step else normalize(joint, coarse=False)) - baseline(
+        model, block
+    )
 
 
 def baseline(model: Model, block: Block) -> Array | float:
@@ -132,9 +142,11 @@ def collect_all(model: Model, block: Block, collectors: list[Collect], resp: Arr
     ]
 
 
-def _expect_block(model: Model, prepared: list[Any], cut: Cut | None, block: Block) -> Tree:
+def _expect_block(
+    model: Model, prepared: list[Any], cut: Cut | None, coarse: bool, block: Block
+) -> Tree:
     joint, collectors = log_joint(model, prepared, block)
-    return weigh(model, block, joint, cut)[0], collect_all(model, block, collectors, joint)
+    return weigh(model, block, joint, cut, coarse)[0], collect_all(model, block, collectors, joint)
 
 
 def _settle_block(

@@ -7,6 +7,7 @@ import numpy as np
 from cwmix.engine.blocks import Block, Dataset, Source
 from cwmix.engine.model import Model
 from cwmix.engine.passes import unit_scores
+from cwmix.engine.starts import Cloud
 from cwmix.parts.protocol import Params
 
 _FEWEST_ROWS = 1500
@@ -23,6 +24,7 @@ class Pilots:
         self.source = source
         self._rng = np.random.default_rng([seed, 1])
         self._samples: dict[int, Dataset] = {}
+        self._clouds: dict[tuple, Cloud] = {}
 
     @staticmethod
     def size(model: Model) -> int:
@@ -63,6 +65,14 @@ class Pilots:
         sample = pool.whole.take(np.r_[order[:n_worst], drawn])
         inflation = np.r_[np.ones(n_worst), np.full(len(drawn), len(others) / len(drawn))]
         return _normalized(sample, sample.unit_weights * inflation, model)
+
+    def cloud(self, model: Model, pilot: Dataset) -> Cloud:
+        """The pilot's units as points; models that read the same columns share them."""
+        key = pilot, *((term.layout, term.common) for term in model.terms)
+        if key not in self._clouds:
+            self._clouds = {other: c for other, c in self._clouds.items() if other[0] is pilot}
+            self._clouds[key] = Cloud(model, pilot.whole)
+        return self._clouds[key]
 
     def later(self, model: Model) -> list[Source]:
         """The sources on which the finalists meet, ending with all the data."""

@@ -9,12 +9,14 @@ from cwmix.engine.climb import WINDOW, Climb
 from cwmix.engine.spikes import allowance
 
 # Gains per unit below which a start is close enough to its optimum to be ranked.
-SETTLED = 1e-7
+SETTLED = 1e-6
 # A start is given up if this many times its recent gain would not catch the leader.
-_OPTIMISM = 12.0
+_OPTIMISM = 8.0
 # Every this many passes, the field may be cut by half.
-_HALF_LIFE = 6
+_HALF_LIFE = 5
 _FEWEST = 4
+# Other optima within this log-likelihood of the best show that the surface is rugged.
+_NEAR = 10.0
 
 
 @dataclass
@@ -37,78 +39,117 @@ class Tally:
 def scores(climb: Climb) -> Array:
     """The objective less what chance could have added; the order in which starts are ranked."""
     source = climb.source
-    n_rows = source.n_rows * max(1.0, source.total_weight / source.n_units * source.whole_weights)
+    mean_weight = source.total_weight / source.n_units
+    n_rows = source.n_rows * (max(1.0, mean_weight) if source.whole_weights else 1.0)
     chance = allowance(climb.model, climb.params, n_rows)
-    return climb.objective - chance * min(1.0, source.total_weight / source.n_units)
+    return climb.objective - chance * (1.0 if source.whole_weights else mean_weight)
 
 
-def race(
-    climb: Climb,
-    tally: Tally,
-    max_passes: int,
-    to_beat: float = -np.inf,
-    margin: float = 0.0,
-    patient: bool = False,
-    votes: Array | None = None,
-) -> Array:
-    """Leave in `climb`, best first, the distinct optima within `margin` of the best.
+class Race:
+    """Runs a climb until only distinct optima are left in it, best first.
 
-    Returns how many starts were seen to reach each. A `patient` race gives none up.
+    Those are the ones within `margin` of the best. With a `champion`, they must also beat that
+    climb's leader. A `patient` race gives no start up.
     """
-    unit = climb.source.total_weight
-    entrants = len(climb)
-    votes = np.ones(climb.n_entered, int) if votes is None else votes.copy()
-    refinements = 0
-    while len(climb):
-        for _ in range(min(WINDOW if climb.n_passes < WINDOW else 2, max_passes - climb.n_passes)):
-            if len(climb):
-                climb.step()
-        if not len(climb):
-            break
-        score, gain = scores(climb), climb.recent_gain()
-        settled = gain <= SETTLED * unit
-        order = _merge_twins(climb, score, gain, votes)
-        if not patient:
-            hope = score + _OPTIMISM * gain + margin
-            alive = hope[order] >= max(score[order[0]], to_beat + 10 * SETTLED * unit)
-            if not settled[order[0]] and to_beat == -np.inf:
-                # The leader may yet collapse.
-                alive[:2] = True
-            quota = max(_FEWEST, int(entrants * 0.5 ** (climb.n_passes / _HALF_LIFE)))
-            prospects = (score + 2.0 * np.minimum(gain, unit))[order] - 1e300 * ~alive
-            prospects[0] = np.inf
-            alive[np.argsort(-prospects)[quota:]] = False
-            given_up = order[~alive]
-            tally.spikes += int((climb.objective[given_up] > max(score[order[0]], to_beat)).dot(
-                votes[climb.ids[given_up]] * (score[given_up] < climb.objective[given_up])
-            ))  # fmt: skip
-            order = order[alive]
-        done = settled[order].all() or climb.n_passes >= max_passes
-        if done or len(order) < len(climb):
-            climb.keep(order)
-        due = done or (not refinements and climb.n_passes > _HALF_LIFE)
-        if due and len(climb) and climb.n_passes < max_passes:
-            refinements += 1
-            done &= not climb.refine()
-        if done:
-            break
-    tally.note_failures(climb)
-    return votes[climb.ids]
+
+    def __init__(
+        self,
+        climb: Climb,
+        tally: Tally,
+        champion: Climb | None = None,
+        margin: float = 0.0,
+        patient: bool = False,
+    ) -> None:
+        self.climb, self._tally, self._margin, self._patient = climb, tally, margin, patient
+        self._unit = climb.source.total_weight
+        self._champion = None if champion is None else (scores(champion)[:1], _shares(champion)[:1])
+        # By entrant: the starts seen to follow it, and where it was heading when it was given up.
+        self.followers = np.ones(climb.n_entered, int)
+        self._outlook = np.full(climb.n_entered, -np.inf)
+        self._best = -np.inf
+
+    @property
+    def votes(self) -> Array:
+        """How many starts were seen to reach each optimum left."""
+        return self.followers[self.climb.ids]
+
+    @property
+    def near_misses(self) -> int:
+        """How many starts were heading for another optimum almost as good as the best."""
+        scale = self._unit / self.climb.source.n_units
+        return int(self.followers[self._outlook > self._best - _NEAR * scale].sum())
+
+    def run(self, max_passes: int) -> "Race":
+        climb, refined = self.climb, False
+        while len(climb):
+            passes = min(max(WINDOW + 1 - climb.n_passes, 2), max_passes - climb.n_passes)
+            for _ in range(passes):
+                if len(climb):
+                    climb.step()
+            if not len(climb):
+                break
+            gain = climb.recent_gain()
+            order = self._contenders(scores(climb), gain)
+            out_of_time = climb.n_passes >= max_passes
+            done = out_of_time or bool((gain[order] <= SETTLED * self._unit).all())
+            if done or len(order) < len(climb):
+                climb.keep(order)
+            due = done or (not refined and climb.n_passes > _HALF_LIFE)
+            if due and len(climb) and not out_of_time:
+                refined = True
+                done &= not climb.refine()
+            if done:
+                break
+        self._tally.note_failures(climb)
+        return self
+
+    def _contenders(self, score: Array, gain: Array) -> Array:
+        climb = self.climb
+        order = self._merge_twins(score, gain) if len(score) > 1 or self._champion else np.arange(1)
+        to_beat = self._champion[0][0] + SETTLED * self._unit if self._champion else -np.inf
+        self._best = max(score.max(), to_beat)
+        if self._patient or not len(order):
+            return order
+        score, gain = score[order], gain[order]
+        alive = score + _OPTIMISM * gain + self._margin >= self._best
+        if not self._champion and gain[0] > SETTLED * self._unit:
+            # The leader may yet collapse.
+            alive[:2] = True
+        outlook = score + np.minimum(gain, self._unit)
+        quota = max(_FEWEST, int(climb.n_entered * 0.5 ** (climb.n_passes / _HALF_LIFE)))
+        if alive.sum() > quota:
+            ranking = np.where(alive, outlook + np.minimum(gain, self._unit), -np.inf)
+            alive[np.argsort(-ranking[1:])[quota - 1 :] + 1] = False
+        if not alive.all():
+            ids = climb.ids[order[~alive]]
+            self._outlook[ids] = outlook[~alive]
+            spikes = climb.objective[order[~alive]] > np.maximum(self._best, score[~alive] + 1e-9)
+            self._tally.spikes += int(self.followers[ids] @ spikes)
+        return order[alive]
+
+    def _merge_twins(self, score: Array, gain: Array) -> Array:
+        """The starts by falling score, less those that follow a better one or the champion."""
+        order = np.argsort(-score, kind="stable")
+        score, shares = score[order], _shares(self.climb)[order]
+        reach = np.minimum(3.0 * gain[order], 2e-4 * self._unit) + SETTLED * self._unit
+
+        def follow(ahead: Array, ahead_shares: Array) -> Array:
+            alike = np.abs(ahead_shares[:, None] - shares).max(-1) < 0.02 / shares.shape[1] ** 0.5
+            return alike & (ahead[:, None] - score < reach)
+
+        leaders = follow(score, shares).argmax(0)
+        distinct = leaders == np.arange(len(order))
+        if not distinct.all():
+            while (leaders[leaders] != leaders).any():
+                leaders = leaders[leaders]
+            ids = self.climb.ids[order]
+            self.followers[ids] = np.bincount(leaders, self.followers[ids], len(order))
+        if self._champion:
+            behind = score < self._champion[0] + SETTLED * self._unit
+            distinct &= ~(follow(*self._champion)[0] & behind)
+        return order[distinct]
 
 
-def _merge_twins(climb: Climb, score: Array, gain: Array, votes: Array) -> Array:
-    """The starts by falling score, less those that follow a better one, which gets their votes."""
-    order = np.argsort(-score, kind="stable")
-    unit = climb.source.total_weight
-    shares = np.sort(climb.params[0]["share"][order], axis=1)
-    reach = np.minimum(3.0 * gain[order], 1e-4 * unit) + SETTLED * unit
-    twins = (score[order, None] - score[order] < reach) & (
-        np.abs(shares[:, None] - shares).max(-1) < 0.01
-    )
-    leaders = twins.argmax(0)
-    distinct = leaders == np.arange(len(order))
-    while (leaders[leaders] != leaders).any():
-        leaders = leaders[leaders]
-    ids = climb.ids[order]
-    votes[ids] = np.bincount(leaders, votes[ids], len(order))
-    return order[distinct]
+def _shares(climb: Climb) -> Array:
+    """What tells optima apart whatever the order of their components."""
+    return np.sort(climb.params[0]["share"], axis=1)

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from cwmix.arrays import Array, join, take
-from cwmix.engine.blocks import Block, Dataset, Source
+from cwmix.engine.blocks import Block, Source
 from cwmix.engine.climb import Climb
 from cwmix.engine.model import Model, n_starts
 from cwmix.engine.moves import moves
 from cwmix.engine.passes import log_joint, normalize, settle
 from cwmix.engine.pilots import Pilots
-from cwmix.engine.race import Tally, race, scores
+from cwmix.engine.race import Race, Tally, scores
 from cwmix.engine.starts import Cloud, random_starts
 from cwmix.parts.protocol import Params
 
 Solution = tuple[Model, list[Params]]
-_RACE_PASSES = 150
+_RACE_PASSES = 120
+_RUN_UP = 8
 _MOST_ROUNDS = 30
+# The most optima of a sample that a census takes on to all the data.
+_CENSUS_SIZE = 6
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,10 @@ class Search:
     def __init__(self, model: Model, pilots: Pilots, effort: Effort) -> None:
         self.model, self.pilots, self.effort = model, pilots, effort
         self.source = pilots.source
-        self.rng = np.random.default_rng(effort.seed)
         self.tally = Tally()
         self.pilot = pilots.first(model)
-        self.sampled = self.pilot is not self.source
+        self._rng = np.random.default_rng(effort.seed)
+        self._sampled = self.pilot is not self.source
         self._runners_up: list[list[Params]] = []
 
     def run(self, relatives: Sequence[Solution] = ()) -> Summit:
@@ -66,17 +70,15 @@ class Search:
         if model.k == 1 and not model.trimming:
             ones = settle(model, self.source, lambda block: np.ones((1, 1, block.n_units)), 1)
             return self.from_params(ones)
-        cloud = Cloud(model, self.pilot.whole)
-        count = self.effort.n_init or self._default_starts(bool(relatives))
-        starts = self._entrants(cloud, count, relatives)
+        starts = self._entrants(relatives)
         self.tally.first_starts = n_starts(starts)
-        climb, votes = self._race(self.pilot, starts)
-        if not len(climb):
-            more = self._settle(self.pilot, random_starts(model, cloud, count, self.rng))
-            climb, votes = self._race(self.pilot, join([starts, more]), patient=True)
+        race = self._race(starts)
+        if not len(race.climb):
+            race = self._race(join([starts, self._entrants(())]), patient=True)
+        climb = race.climb
         if len(climb) and self.effort.n_init != 1 and self.effort.tol and model.k > 1:
-            climb = self._mend(climb, cloud, votes[0] / n_starts(starts), bool(relatives))
-        if len(climb) and self.sampled:
+            climb = self._mend(race, helped=bool(relatives))
+        if len(climb) and self._sampled:
             climb = self._scale_up(climb)
         return self.finish(climb)
 
@@ -92,6 +94,7 @@ class Search:
             raise NoSurvivor(self.tally)
         reserves = take(climb.params, slice(1, None))
         climb.keep(np.arange(1))
+        climb.sharpen()
         converged, limit = False, self.effort.tol * self.source.total_weight
         while len(climb) and not converged and climb.n_passes < self.effort.max_iter:
             climb.step()
@@ -105,39 +108,30 @@ class Search:
             climb = self._climb(self.source, reserves)
         return self.finish(climb)
 
-    def census(self, found: list[Params]) -> list[tuple[Summit, int, bool]]:
-        """Where the random starts end if none is given up: summit, starts, and whether a spike.
+    def census(self, found: list[Params]) -> list[tuple[Summit, int]]:
+        """Where random starts end if none is given up, and how many end there; spikes left out.
 
         `found` is a fit of this model, which is listed whether or not a random start reaches it.
         """
-        cloud = Cloud(self.model, self.pilot.whole)
-        starts = self._entrants(cloud, self.effort.n_init or self._default_starts(False), ())
-        votes = np.r_[np.ones(n_starts(starts), int), 0]
-        climb = self._climb(self.pilot, join([starts, found]))
-        votes = race(climb, self.tally, self.effort.max_iter, patient=True, votes=votes)
-        if self.sampled:
-            climb = self._climb(self.source, join([take(climb.params, slice(6)), found]))
-            votes = race(
-                climb, self.tally, self.effort.max_iter, patient=True, votes=np.r_[votes[:6], 0]
-            )
-        spikes = scores(climb) < climb.objective
-        settled = climb.n_passes < self.effort.max_iter
-        return [
-            (Summit(take(climb.params, [i]), climb.history(i), settled), votes[i], spikes[i])
-            for i in range(len(climb))
-        ]
+        starts = self._entrants(())
+        votes = np.ones(n_starts(starts), int)
+        for source in dict.fromkeys([self.pilot, self.source]):
+            race = Race(self._climb(source, join([starts, found])), self.tally, patient=True)
+            race.followers[:] = np.r_[votes, 0]
+            climb = race.run(self.effort.max_iter).climb
+            starts, votes = take(climb.params, slice(_CENSUS_SIZE)), race.votes[:_CENSUS_SIZE]
+        summits = []
+        for i in np.flatnonzero(scores(climb) == climb.objective):
+            try:
+                summits.append((self.from_params(take(climb.params, [i])), int(race.votes[i])))
+            except NoSurvivor:
+                continue
+        return summits
 
-    def _default_starts(self, helped: bool) -> int:
-        model, pilot = self.model, self.pilot
-        count = 64 if model.trimming else min(12 * model.k, 48)
-        # Costly starts are fewer; moves then do more of the work.
-        cost = pilot.n_rows * model.k * (1.0 + self.pilots.size(model) / model.k / 100.0)
-        count = int(np.clip(4e5 / cost, 12, count))
-        return count // 3 if helped else count
-
-    def _entrants(self, cloud: Cloud, count: int, relatives: Sequence[Solution]) -> list[Params]:
-        model = self.model
-        resp, adopted = [random_starts(model, cloud, count, self.rng)], []
+    def _entrants(self, relatives: Sequence[Solution]) -> list[Params]:
+        model, cloud = self.model, self.pilots.cloud(self.model, self.pilot)
+        count = self.effort.n_init or self._default_starts() // (4 if relatives else 1)
+        resp, adopted = [random_starts(model, cloud, count, self._rng)], []
         for other, params in relatives:
             if other.k == model.k and model.contains(other):
                 adopted.append(model.adopt(other, params))
@@ -147,76 +141,74 @@ class Search:
                 normalize(joint)
                 resp.append(cloud.finish(joint))
             elif other.k == model.k - 1:
-                resp.append(self._moves(cloud, joint[0], max(count // 2, other.k)))
-        return join([self._settle(self.pilot, np.concatenate(resp)), *adopted])
+                resp.append(self._moves(cloud, joint[0], max(count, other.k + 2)))
+        return join([self._settle(np.concatenate(resp)), *adopted])
 
-    def _mend(self, climb: Climb, cloud: Cloud, agreement: float, helped: bool) -> Climb:
+    def _default_starts(self) -> int:
+        model = self.model
+        count = 64 if model.trimming else min(12 * model.k, 48)
+        # Costly starts are fewer; moves then do more of the work.
+        cost = self.pilot.n_rows * (model.k + self.pilots.size(model) / 100.0)
+        return int(np.clip(4e5 / cost, 12, count))
+
+    def _mend(self, first: Race, helped: bool) -> Climb:
         """Try moves from the best fit until they stop finding a better one."""
-        k = self.model.k
-        if self.sampled:
-            self.pilot = self.pilots.second(self.model, take(climb.params, slice(1)), self.rng)
-            cloud = Cloud(self.model, self.pilot.whole)
-            again = self._race(self.pilot, climb.params, counted=False)[0]
+        model, climb = self.model, first.climb
+        agreement = first.votes[0] / climb.n_entered
+        if self._sampled:
+            self.pilot = self.pilots.second(model, take(climb.params, slice(1)), self._rng)
+            again = self._race(climb.params, fresh=False).climb
             climb = again if len(again) else climb
-        elif agreement >= 0.4 and k <= 3:
+        elif (helped and first.votes[0] >= 3) or (model.k <= 3 and agreement >= 0.4):
             return climb
-        patience = 1 if helped or k == 2 or agreement >= 0.15 else 2
-        count = (10 if helped else 20) + 2 * k
+        cloud = self.pilots.cloud(model, self.pilot)
+        count = (10 if helped else 20) + 2 * model.k
         misses = 0
         for _ in range(_MOST_ROUNDS):
-            best = self.model.prepare(take(climb.params, slice(1)))
-            joint = log_joint(self.model, best, cloud.block)[0][0]
-            starts = self._settle(self.pilot, self._moves(cloud, joint, count))
-            to_beat = scores(climb)[0]
-            rival = self._race(self.pilot, starts, to_beat=to_beat)[0]
-            if len(rival) and scores(rival)[0] > to_beat + 1e-5 * self.pilot.total_weight:
-                self._runners_up.append(take(climb.params, slice(2)))
-                climb, misses = rival, 0
-                continue
-            if len(rival) and scores(rival)[0] > to_beat:
-                climb = rival
-            misses += 1
-            if misses >= patience:
+            joint = log_joint(model, model.prepare(take(climb.params, slice(1))), cloud.block)[0]
+            race = self._race(self._settle(self._moves(cloud, joint[0], count)), champion=climb)
+            gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
+            misses = 0 if gain > 2e-5 * self.pilot.total_weight else misses + 1
+            if gain > 0:
+                self._runners_up = [take(climb.params, slice(2))]
+                climb, agreement = race.climb, agreement * bool(misses)
+            # Where many optima are nearly as good, a better one is easy to miss.
+            rugged = race.near_misses >= 0.3 * count and model.k > 2 and not self._sampled
+            if misses >= (1 if helped or model.k == 2 or agreement >= 0.2 else 4 if rugged else 2):
                 break
         return climb
 
     def _scale_up(self, climb: Climb) -> Climb:
         """Race the finalists of the pilot on more of the data, and then on all."""
-        params = join([climb.params, *self._runners_up[-1:]])
+        params = join([climb.params, *self._runners_up])
         for source in self.pilots.later(self.model):
             climb = self._climb(source, params)
             if len(climb) > 1 or source is not self.source:
-                limit = self.effort.max_iter if source is self.source else _RACE_PASSES
-                race(climb, self.tally, limit)
+                passes = self.effort.max_iter if source is self.source else _RACE_PASSES
+                Race(climb, self.tally).run(passes)
             params = climb.params if len(climb) else params
         return climb
 
-    def _race(
-        self,
-        pilot: Dataset,
-        starts: list[Params],
-        to_beat: float = -np.inf,
-        patient: bool = False,
-        counted: bool = True,
-    ) -> tuple[Climb, Array]:
-        self.tally.starts += n_starts(starts) * counted
-        climb = self._climb(pilot, starts)
-        # On a sample, optima this close may be in another order on all the data.
-        margin = np.sqrt(2.0 * self.pilots.size(self.model)) if self.sampled else 0.0
-        passes = _RACE_PASSES if self.sampled else min(_RACE_PASSES, self.effort.max_iter)
-        votes = race(climb, self.tally, passes, to_beat, margin * (to_beat == -np.inf), patient)
-        return climb, votes
+    def _race(self, starts: list[Params], fresh: bool = True, **rules: Any) -> Race:
+        self.tally.starts += n_starts(starts) * fresh
+        passes = _RACE_PASSES if self._sampled else min(_RACE_PASSES, self.effort.max_iter)
+        coarse = self._sampled or self.effort.max_iter > 2 * _RACE_PASSES
+        climb = Climb(self.model, self.pilot, starts, self.effort.tick, _RUN_UP * fresh, coarse)
+        if self._sampled and "champion" not in rules:
+            # On a sample, optima this close may be in another order on all the data.
+            rules["margin"] = np.sqrt(2.0 * self.pilots.size(self.model))
+        return Race(climb, self.tally, **rules).run(passes)
 
     def _moves(self, cloud: Cloud, joint: Array, count: int) -> Array:
         block = cloud.block
         needed = max(part.rows_needed for part in self.model.parts) * block.n_units // block.rows.n
-        return moves(cloud, joint, self.model.k, needed + 1, count, self.rng)
+        return moves(cloud, joint, self.model.k, needed + 1, count, self._rng)
 
-    def _settle(self, pilot: Dataset, resp: Array) -> list[Params]:
+    def _settle(self, resp: Array) -> list[Params]:
         def given(block: Block) -> Array:
             return resp[:, :, block.span]
 
-        return settle(self.model, pilot, given, len(resp))
+        return settle(self.model, self.pilot, given, len(resp))
 
     def _climb(self, source: Source, params: list[Params]) -> Climb:
         return Climb(self.model, source, params, self.effort.tick)

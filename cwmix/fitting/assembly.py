@@ -115,7 +115,8 @@ class Assembler:
 
     def _densities(self, spec: Density, k: int) -> list[Part]:
         laws, common = self._laws(spec.density), spec.common and k > 1
-        names = {law: tuple(n for n in laws if laws[n][0] == law) for law, _ in laws.values()}
+        kinds = {law for law, _ in laws.values()}
+        names = {law: tuple(name for name in laws if laws[name][0] == law) for law in kinds}
         parts = [
             self._elliptical(names[law], spec, law == "t", k)
             for law in ("gaussian", "t")

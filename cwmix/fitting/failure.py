@@ -14,8 +14,10 @@ from cwmix.formula import Design
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.regression.base import RegressionPart
 
-# Ties in this share of the rows are a feature of the data, which no continuous law describes.
+# A value that has this share of the rows, and this many times those of any other value, is a point
+# mass rather than rounding. No continuous law describes it.
 _HEAVY_TIES = 0.25
+_STANDS_OUT = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Ties:
     name: str
     value: float
     count: int
-    share: float
+    point_mass: bool
     advice: str
 
 
@@ -35,7 +37,7 @@ def explain(model: Model, design: Design, block: Block, tally: Tally, survived: 
     if survived and 3 * tally.collapsed <= tally.first_starts:
         return
     ties = _find_ties(model, design, block, tally)
-    if survived and (ties is None or ties.share < _HEAVY_TIES):
+    if survived and (ties is None or not ties.point_mass):
         return
     how_many = f"All {tally.starts} starts" if tally.starts > 1 else "The start"
     if survived:
@@ -71,7 +73,9 @@ def _find_ties(model: Model, design: Design, block: Block, tally: Tally) -> Ties
             candidates = [_commonest(values, _HEAVY_TIES)]
         for value in set(candidates) - {None}:
             count = int((values == value).sum())
-            found.append(Ties(name, value, count, count / len(values), advice))  # type: ignore[arg-type]
+            rival = np.unique(values[values != value], return_counts=True, equal_nan=False)[1]
+            least = max(_HEAVY_TIES * len(values), _STANDS_OUT * rival.max(initial=0))
+            found.append(Ties(name, value, count, count >= least, advice))  # type: ignore[arg-type]
     return max(found, key=lambda ties: ties.count, default=None)
 
 

@@ -49,7 +49,7 @@ class Columns:
         if products is None:
             sums = np.array([self.cross_about(0.0, row) for row in sets])
         else:
-            sums = (products @ sets.T).T.take(_triangle(m)[2], axis=1)
+            sums = (sets @ products.T).take(_triangle(m)[2], axis=1)
         return sums.reshape(*weights.shape[:-1], m, m)
 
     def cross_about(self, origin: Array | float, weights: Array) -> Array:

@@ -80,14 +80,7 @@ def measure(form: Form, points: Points, slope: float, shift: Array | float) -> M
         weights[:, 0] += shift.ravel()
         value = (weights @ products).reshape(shape)
 
-    def cross(weights: Array, resp: Array) -> Array:
-        sums = points.cross(weights, products)
-        if form.tight and form.anchor is not None:
-            for index in form.tight:
-                sums[index] = points.cross_about(form.anchor[index][:, None], weights[index])
-        return sums
-
-    return Measurement(value, cross)
+    return Measurement(value, lambda weights, resp: _cross(form, points, weights, products))
 
 
 class Quadratic(Term):
@@ -112,6 +105,11 @@ class Quadratic(Term):
             log_prob += measured.completion.log_volume
             log_prob += 0.5 * LOG_2PI * block.gaps.count
         return log_prob, lambda resp: cross(resp, resp)
+
+    def collector(self, prepared: Any, block: Points) -> Collect:
+        if isinstance(prepared, Form) and block.gaps is None:
+            return lambda resp: _cross(prepared, block, resp)
+        return self.evaluate(prepared, block)[1]
 
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         return centred_moments(stats, prepared.anchor)
@@ -168,6 +166,14 @@ def _squared_length(whitened: Array, slope: float, shift: Array) -> Array:
     value *= slope
     value += shift[..., None]
     return value
+
+
+def _cross(form: Form, points: Points, weights: Array, products: Array | None = None) -> Array:
+    sums = points.cross(weights, products)
+    if form.tight and form.anchor is not None:
+        for index in form.tight:
+            sums[index] = points.cross_about(form.anchor[index][:, None], weights[index])
+    return sums
 
 
 def _cross_with_gaps(form: Form, completion: Completion) -> Callable[[Array, Array], Array]:

@@ -168,6 +168,9 @@ class Figures(FitBase):
         levels = {variable.name: variable.levels for variable in self._estimate.design.variables}
         for part, params in self._parts(Categorical):
             pairs = [(name, level) for name in part.names for level in levels[name] or ()]
+            if len({type(level) for _, level in pairs if not isinstance(level, str)}) > 1:
+                # One index can't tell False from 0.
+                pairs = [(name, str(v) if isinstance(v, bool) else v) for name, v in pairs]
             index = pd.MultiIndex.from_tuples(pairs, names=["variable", "level"])
             return pd.DataFrame(params["prob"][0].T, index, self.components, copy=True)
         raise NotInModel("probabilities needs a categorical variable with a density.")

@@ -50,13 +50,13 @@ class Optima(FitBase):
         with self._computing():
             pilots = Pilots(observations.source, settings.random_state)
             search = Search(model, pilots, settings.effort())
-            for summit, votes, spike in search.census(own_order.params):
+            for summit, votes in search.census(own_order.params):
                 estimate: Any = conclude(
                     own.design, model, summit, own.tally, observations, settings
                 )
                 if abs(estimate.totals["llf"] - own.totals["llf"]) < margin:
-                    votes_for_own += int(votes)
-                elif not spike:
+                    votes_for_own += votes
+                else:
                     estimate = replace(estimate, name=own.name, specs=own.specs)
-                    found.append((estimate, int(votes), False))
+                    found.append((estimate, votes, False))
         return sorted([(own, votes_for_own, True), *found], key=lambda row: -row[0].totals["llf"])

@@ -143,9 +143,11 @@ class Prediction(FitBase):
     def _named(self, codes: pd.Series) -> pd.Series:
         """Component positions, held as floats, as labels."""
         names = self._estimate.component_names
+        in_memory = isinstance(codes, pd.Series)
         if names is not None:
-            return codes.map({-1: -1, **dict(enumerate(names))})
-        return codes.astype("Int64" if isinstance(codes, pd.Series) and codes.hasnans else int)
+            lazily = {} if in_memory else {"meta": (codes.name, object)}
+            return codes.map({-1: -1, **dict(enumerate(names))}, **lazily)
+        return codes.astype(int if in_memory and not codes.hasnans else "Int64")
 
     def _place(self, new: Any, use_response: bool, need: str, read: Any, columns: Any) -> Any:
         estimate = self._estimate

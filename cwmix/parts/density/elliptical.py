@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cwmix.arrays import Array, Tree
+from cwmix.covariance.factor import Factor
 from cwmix.covariance.structure import State, Structure
 from cwmix.engine.rows import Rows
 from cwmix.linalg import eigh, inverse_cholesky
@@ -39,6 +40,10 @@ class Elliptical(Quadratic, TunedPart):
     @property
     def rows_needed(self) -> int:
         return max(self.structure.rows_needed(len(self.names)), 1)
+
+    @property
+    def _means_in_span(self) -> bool:
+        return isinstance(self.structure, Factor) and self.structure.rules.common_span
 
     @cached_property
     def _units(self) -> Array:
@@ -96,6 +101,9 @@ class Elliptical(Quadratic, TunedPart):
             return super().pool(prepared, stats)
         form, dof = prepared
         moments = centred_moments(stats["cross"], form.anchor, stats["mass"])
+        if self._means_in_span:
+            # A constrained mean is drawn to the rows' centre by their mean t weight.
+            moments["pull"] = stats["cross"][..., 0, 0] / stats["mass"]
         return {**moments, "tail": self.tails.propose(dof, stats, len(self.names))}
 
     def update(self, params: Params, stats: Moments) -> Params:
@@ -104,6 +112,7 @@ class Elliptical(Quadratic, TunedPart):
             self.means(stats),
             stats["scatter"] * self._units,
             params.get("state"),
+            **({"pull": stats["pull"]} if "pull" in stats else {}),
         )
         dof = self.tails.dof(stats["tail"]) if self.tails else None
         return self.assemble(stats["mean"], state, dof)
@@ -147,7 +156,7 @@ class Elliptical(Quadratic, TunedPart):
     def count(self, k: int, params: Params) -> int:
         d = len(self.names)
         # A structure that constrains the means counts them itself.
-        means = 0 if "mean" in params["state"] else k * d
+        means = 0 if self._means_in_span else k * d
         dofs = k * self.tails.n_params if self.tails else 0
         return means + dofs + self.structure.n_params(k, d, params["state"])
 
