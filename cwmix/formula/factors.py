@@ -33,6 +33,10 @@ class Coded:
     levels: tuple[Level, ...]
     contrast: str = "treatment"
 
+    @classmethod
+    def each_once(cls, levels: Sequence[Level], contrast: str = "treatment") -> "Coded":
+        return cls(np.arange(len(levels)), tuple(levels), contrast)
+
     def as_float(self) -> np.ndarray:
         return np.where(self.codes < 0, np.nan, self.codes)
 

@@ -30,6 +30,11 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def is_dask_frame(data: Any) -> bool:
+    """Tell without importing Dask."""
+    return type(data).__module__.startswith("dask") and type(data).__name__ == "DataFrame"
+
+
 def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
     try:
         found = frame[name]
@@ -47,6 +52,11 @@ def _convert(data: Any) -> pd.DataFrame:
         return data.copy(deep=False)
     if isinstance(data, pd.Series):
         return data.to_frame().T
+    if is_dask_frame(data):
+        raise InputError(
+            "This needs its rows in memory, but got a Dask DataFrame. Pass some of them, such as "
+            "data.sample(frac=0.01).compute()."
+        )
     library, kind = type(data).__module__.partition(".")[0], type(data).__name__
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         return data.to_pandas()

@@ -1,20 +1,61 @@
 """Learning a design from the training frame, and the checks that only training rows need."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from cwmix.errors import InputError
 from cwmix.formula.assemble import assemble
-from cwmix.formula.columns import learn_type, read_column
+from cwmix.formula.columns import ColumnType, RawColumn, learn_type, read_column
 from cwmix.formula.design import Design, Table, make_table
 from cwmix.formula.frames import get_column
-from cwmix.formula.plan import Request, columns_of, make_plan
+from cwmix.formula.plan import Plan, Request, columns_of, make_plan
 from cwmix.formula.rank import check_rank, is_constant
-from cwmix.formula.rows import choose_rows
+from cwmix.formula.rows import RowCounts, check_rows, choose_rows
 from cwmix.formula.scope import LearningScope
 from cwmix.formula.wording import count
 
 _FEWEST_IDS = 20  # A handful of rows may well have a level each.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The columns of a training frame, or of a piece of one, and its rows to fit."""
+
+    raw: dict[str, RawColumn]
+    keep: np.ndarray
+    counts: RowCounts
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, plan: Plan, request: Request, weights: np.ndarray | None
+    ) -> "Reading":
+        labels = _labels(plan, request)
+        raw = {
+            name: read_column(get_column(frame, name), name, factor=name in labels)
+            for name in raw_names(plan, request)
+        }
+        gaps = {name: found for name in raw if (found := raw[name].gaps()) is not None}
+        if plan.group is not None and (ids := get_column(frame, plan.group)).hasnans:
+            gaps[plan.group] = ids.isna().to_numpy()
+        return cls(raw, *choose_rows(plan, request, gaps, weights, len(frame)))
+
+
+def raw_names(plan: Plan, request: Request) -> list[str]:
+    return list(dict.fromkeys([*columns_of(plan.nodes), *request.columns]))
+
+
+def learn_schema(
+    plan: Plan, request: Request, raw: dict[str, RawColumn], rows: np.ndarray | None
+) -> dict[str, ColumnType]:
+    labels = _labels(plan, request)
+    return {name: learn_type(raw[name], rows, name, factor=name in labels) for name in raw}
+
+
+def _labels(plan: Plan, request: Request) -> set[str]:
+    return {*plan.factored, *request.categorical}
 
 
 def learn_design(
@@ -38,33 +79,23 @@ def learn_design(
     (('Intercept', 'g[T.b]'), 1)
     """
     plan = make_plan(request, frame.columns.tolist())
-    names = dict.fromkeys([*columns_of(plan.nodes), *request.columns])
-    labels = {*plan.factored, *request.categorical}
-    raw = {
-        name: read_column(get_column(frame, name), name, factor=name in labels) for name in names
-    }
-    gaps = {name: found for name in raw if (found := raw[name].gaps()) is not None}
-    if plan.group is not None and (ids := get_column(frame, plan.group)).hasnans:
-        gaps[plan.group] = ids.isna().to_numpy()
     if weights is not None:
         weights = np.asarray(weights, dtype=float)
-    keep, n_missing = choose_rows(plan, request, raw, gaps, weights, len(frame))
-    for name, found in gaps.items():
-        if found[keep].all():
-            raise InputError(f"Column {name!r} has no observed value. Remove it from the formula.")
-    rows = None if keep.all() else keep
-    schema = {name: learn_type(raw[name], rows, name, factor=name in labels) for name in raw}
+    reading = Reading.of(frame, plan, request, weights)
+    raw, keep = reading.raw, reading.keep
+    check_rows(plan, request, raw, reading.counts)
+    schema = learn_schema(plan, request, raw, None if keep.all() else keep)
     scope = LearningScope(raw, keep, schema, {})
     scope.weights = None if weights is None else weights[keep]
     design = assemble(request, plan, scope)
     if weights is None:
-        _check_no_ids(design, scope.size)
-    table = make_table(design, scope, frame, keep, n_missing)
-    _check_variation(design, table)
+        check_no_ids(design, scope.size)
+    table = make_table(design, scope, frame, keep, reading.counts.n_missing)
+    check_variation(design, table, scope.size)
     return design, table
 
 
-def _check_no_ids(design: Design, size: int) -> None:
+def check_no_ids(design: Design, size: int) -> None:
     levels = {name: design.levels(name) for name in columns_of(design.recipe.plan.nodes)}
     for name, found in (levels | {v.name: v.levels for v in design.variables}).items():
         if found is not None and len(found) == size >= _FEWEST_IDS:
@@ -74,8 +105,9 @@ def _check_no_ids(design: Design, size: int) -> None:
             )
 
 
-def _check_variation(design: Design, table: Table) -> None:
-    rows = count(int(np.count_nonzero(table.keep)), "row")
+def check_variation(design: Design, table: Any, size: int) -> None:
+    """Refuse constant and collinear columns; `table` has the arrays of a `Table`."""
+    rows = count(size, "row")
     if table.response is not None and is_constant(table.response).all():
         raise InputError(
             f"The response {', '.join(design.response)!r} is constant: it is "

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,47 +47,79 @@ def gap_rules(
     return rules | dict.fromkeys(columns_of(plan.concomitant.nodes), reason)
 
 
+@dataclass(frozen=True)
+class RowCounts:
+    """Numbers of rows, which add over the pieces of a frame."""
+
+    size: int
+    # Those with a weight other than 0, and those of them that are fitted.
+    wanted: int
+    kept: int
+    # The wanted rows' gaps by where they are, in words, and the kept rows' by column.
+    gaps: Counter[str]
+    kept_gaps: Counter[str]
+
+    @property
+    def n_missing(self) -> int:
+        return self.wanted - self.kept
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
+
 def choose_rows(
     plan: Plan,
     request: Request,
-    types: Mapping[str, Typed],
     gaps: Mapping[str, np.ndarray],
     weights: np.ndarray | None,
     size: int,
-) -> tuple[np.ndarray, int]:
-    """Return the mask of the rows to fit, and how many were dropped for gaps."""
+) -> tuple[np.ndarray, RowCounts]:
+    """Return the mask of the rows to fit, and the counts for `check_rows`."""
     wanted = np.ones(size, dtype=bool) if weights is None else weights != 0
-    gaps = {name: found & wanted for name, found in gaps.items()}
-    causes = {f"column {name!r}": found for name, found in gaps.items()}
+    causes = {f"column {name!r}": found & wanted for name, found in gaps.items()}
     keep = wanted.copy()
     if weights is not None:
         causes["weights"] = np.isnan(weights)
         keep &= ~causes["weights"]
-    if request.missing == "raise" and (tally := _tally(causes)):
-        raise InputError(
-            f'There are missing values, and missing="raise": {tally}. Fill them in, or pass '
-            'missing="drop" or missing="em".'
-        )
     if request.missing != "em":
         keep &= ~_any(gaps.values(), size)
     elif gaps:
         keep &= _something_observed(plan, gaps, size)
+    return keep, RowCounts(
+        size,
+        int(np.count_nonzero(wanted)),
+        int(np.count_nonzero(keep)),
+        Counter({cause: int(found.sum()) for cause, found in causes.items()}),
+        Counter({name: int((found & keep).sum()) for name, found in gaps.items()}),
+    )
+
+
+def check_rows(plan: Plan, request: Request, types: Mapping[str, Typed], rows: RowCounts) -> None:
+    """Refuse gaps that `request.missing` doesn't allow, and data that leave nothing to fit."""
+    if request.missing == "raise" and (tally := _tally(rows.gaps)):
+        raise InputError(
+            f'There are missing values, and missing="raise": {tally}. Fill them in, or pass '
+            'missing="drop" or missing="em".'
+        )
+    if rows.kept_gaps.total():
         rules = gap_rules(plan, request, types)
         if plan.group is not None:
             rules[plan.group] = "it is the group id, which has no distribution"
         for name, reason in rules.items():
-            if name in gaps and (number := int((gaps[name] & keep).sum())):
+            if number := rows.kept_gaps[name]:
                 raise InputError(
                     f'Column {name!r} has {count(number, "missing value")}, for which missing="em" '
                     f"has no closed form: {reason}. Drop those rows with "
                     f'data.dropna(subset=[{name!r}]), fill them in, or pass missing="drop".'
                 )
-    if not keep.any():
-        cause = "all weights are 0" if size else "the data is empty"
-        if wanted.any():
-            cause = f"none of the {size:,} is complete enough (missing: {_tally(causes)})"
+    if not rows.kept:
+        cause = "all weights are 0" if rows.size else "the data is empty"
+        if rows.wanted:
+            cause = f"none of the {rows.size:,} is complete enough (missing: {_tally(rows.gaps)})"
         raise InputError(f"There are 0 rows to fit: {cause}.")
-    return keep, int(np.count_nonzero(wanted) - np.count_nonzero(keep))
+    for name, number in rows.kept_gaps.items():
+        if number == rows.kept:
+            raise InputError(f"Column {name!r} has no observed value. Remove it from the formula.")
 
 
 def _any(masks: Iterable[np.ndarray], size: int) -> np.ndarray:
@@ -106,6 +139,6 @@ def _something_observed(plan: Plan, gaps: Mapping[str, np.ndarray], size: int) -
     return _any((~mask for mask in hidden), size)
 
 
-def _tally(causes: Mapping[str, np.ndarray]) -> str:
-    counts = sorted(((int(mask.sum()), name) for name, mask in causes.items()), reverse=True)
-    return ", ".join(f"{number:,} in {name}" for number, name in counts[:8] if number)
+def _tally(gaps: Counter[str]) -> str:
+    counts = sorted(((number, cause) for cause, number in gaps.items()), reverse=True)
+    return ", ".join(f"{number:,} in {cause}" for number, cause in counts[:8] if number)

@@ -12,6 +12,7 @@ from cwmix.formula.factors import CONTRAST_NAMES, Coded, Contrast, as_coded, as_
 from cwmix.formula.functions import FUNCTIONS, number
 from cwmix.formula.syntax import LOGICAL_OPERATORS, Node
 from cwmix.formula.transforms import TRANSFORMS, State
+from cwmix.formula.values import HeldValues, Values, observed
 from cwmix.formula.wording import count, listing, shorten
 
 Value = np.ndarray | Coded  # An array is (n,), or (columns, n) for a basis.
@@ -71,9 +72,11 @@ class Scope:
                 return FUNCTIONS[node.head](*args, **options)
             if not args or not node.args[0].columns:
                 raise ValueError("its first argument must be a column")
-            if node.head in TRANSFORMS:
-                return self._transform(node, args, options)
-            return self._factor(node, args, options)
+            x = self.subject(node, args[0])
+            state = self.learn(node, x, args[1:], options)
+            if isinstance(x, Coded):
+                return x.recode(state["levels"], node.args[0].text, state["contrast"])
+            return TRANSFORMS[node.head].apply(x, state)
         except InputError:
             raise
         except (TypeError, ValueError, ArithmeticError, LookupError) as error:
@@ -82,6 +85,21 @@ class Scope:
                 reason = "it has the wrong number of arguments"
             raise InputError(f"Can't compute {shorten(node.text)}: {reason}.") from None
 
+    def subject(self, node: Node, first: Any) -> Value:
+        """Return the `first` argument of a transform as numbers, or of a factor as codes."""
+        if node.head in TRANSFORMS:
+            x = number(first)
+            if np.ndim(x) == 0:
+                raise ValueError("its first argument must vary by row")
+            self._check_finite(x, node.args[0])
+            return x
+        x = as_coded(first if isinstance(first, Coded) else number(first), node.args[0].text)
+        if not isinstance(first, Coded):
+            self._check_finite(first, node.args[0])
+        if is_logical(node.args[0], self.schema) and set(x.levels) <= {0, 1}:
+            return Coded(x.codes, tuple(map(bool, x.levels)))
+        return x
+
     def learn(self, node: Node, x: Value, args: list, options: dict) -> State:
         """Return the state of the transform or factor at `node`, which is applied to `x`."""
         return self.state[node.key]
@@ -89,23 +107,6 @@ class Scope:
     def _column(self, name: str) -> Value:
         values, levels = self.raw[name].take(self.rows), self.schema[name].levels
         return values.recode(levels or (), name) if isinstance(values, Coded) else values
-
-    def _transform(self, node: Node, args: list, options: dict) -> Any:
-        x = number(args[0])
-        if np.ndim(x) == 0:
-            raise ValueError("its first argument must vary by row")
-        self._check_finite(x, node.args[0])
-        return TRANSFORMS[node.head].apply(x, self.learn(node, x, args[1:], options))
-
-    def _factor(self, node: Node, args: list, options: dict) -> Coded:
-        name = node.args[0].text
-        x = as_coded(args[0] if isinstance(args[0], Coded) else number(args[0]), name)
-        if not isinstance(args[0], Coded):
-            self._check_finite(args[0], node.args[0])
-        if is_logical(node.args[0], self.schema) and set(x.levels) <= {0, 1}:
-            x = Coded(x.codes, tuple(map(bool, x.levels)))
-        state = self.learn(node, x, args[1:], options)
-        return x.recode(state["levels"], name, state["contrast"])
 
     def _check_finite(self, value: np.ndarray, node: Node) -> None:
         if np.isfinite(value).all():
@@ -136,16 +137,22 @@ class LearningScope(Scope):
         if node.key not in self.state:
             if isinstance(x, Coded):
                 learn = _learn_relevel if node.head == "relevel" else _learn_factor
-                state = learn(x, *args, **options)
+                state = learn(self.all_levels(node, x), *args, **options)
             else:
-                seen = ~np.isnan(x)
-                if not seen.any():
+                values = self.all_values(node, x)
+                if not values.size:
                     raise ValueError("no row has all of its columns observed")
-                w = np.ones(seen.sum()) if self.weights is None else self.weights[seen]
-                # Weights that average under 1 are no counts, and would leave no degrees of freedom.
-                state = TRANSFORMS[node.head].learn(x[seen], w / min(w.mean(), 1), *args, **options)
+                state = TRANSFORMS[node.head].learn(values, *args, **options)
             self.state[node.key] = state
         return self.state[node.key]
+
+    def all_levels(self, node: Node, x: Coded) -> Coded:
+        """Return codes in which each level occurs that the training rows give the factor `node`."""
+        return x
+
+    def all_values(self, node: Node, x: np.ndarray) -> Values:
+        """Return what the training rows give the transform `node`."""
+        return HeldValues(*observed(x, self.weights))
 
 
 def _learn_factor(

@@ -1,16 +1,18 @@
 """Functions that learn from the training rows, and apply what they learned to any rows.
 
-Each ``learn`` takes the observed values, their frequency weights and the user's options, and
-returns plain JSON. Each ``apply`` takes values and that state.
+Each ``learn`` takes the training `Values` and the user's options, and returns plain JSON. Each
+``apply`` takes an array and that state.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from formulaic.transforms import basis_spline, poly
 
 from cwmix.formula.factors import Coded
+from cwmix.formula.values import Values
 from cwmix.limits import MAX_BASIS_COLUMNS, MAX_FACTOR_LEVELS
 
 State = dict[str, Any]
@@ -28,43 +30,30 @@ def _whole(value: Any, name: str, least: int, most: int = MAX_BASIS_COLUMNS) -> 
     return int(value)
 
 
-def _mean(x: np.ndarray, w: np.ndarray) -> float:
-    return float(np.average(x, weights=w))
+def _mean(x: Values) -> float:
+    return float(x.sum(lambda values: values) / x.weight)
 
 
-def _spread(deviations: np.ndarray, w: np.ndarray, ddof: float = 1) -> float:
-    size = np.abs(deviations).max() or 1.0  # Keeps the squares within range.
-    return float(size * np.sqrt(w @ (deviations / size) ** 2 / (w.sum() - ddof)))
+def _spread(x: Values, middle: float, ddof: float = 1) -> float:
+    size = max(x.high - middle, middle - x.low) or 1.0  # Keeps the squares within range.
+    squares = x.sum(lambda values: ((values - middle) / size) ** 2)
+    return float(size * np.sqrt(squares / (x.weight - ddof)))
 
 
-def _sd(x: np.ndarray, w: np.ndarray, ddof: float = 1) -> float:
-    return _spread(x - _mean(x, w), w, ddof)
-
-
-def _quantiles(x: np.ndarray, w: np.ndarray, shares: Any) -> np.ndarray:
-    """R's default quantiles of the rows repeated by their weights."""
-    order = np.argsort(x)
-    ends = np.cumsum(w[order])
-    below, fraction = np.divmod((ends[-1] - 1) * np.asarray(shares), 1)
-    low, high = (
-        x[order[np.minimum(np.searchsorted(ends, rank, side="right"), len(x) - 1)]]
-        for rank in (below, below + 1)
-    )
-    return low + fraction * (high - low)
+def _sd(x: Values, ddof: float = 1) -> float:
+    return _spread(x, _mean(x), ddof)
 
 
 def _summary(statistic: Callable[..., Any]) -> Transform:
-    def learn(x: np.ndarray, w: np.ndarray, *, na_rm: bool = True, **options: float) -> State:
-        return {"value": float(statistic(x, w, **options))}
+    def learn(x: Values, *, na_rm: bool = True, **options: float) -> State:
+        return {"value": float(statistic(x, **options))}
 
     return Transform(learn, lambda x, state: np.float64(float(state["value"])))
 
 
-def _learn_scale(
-    x: np.ndarray, w: np.ndarray, center: float = True, scale: float = True, ddof: float = 1
-) -> State:
-    middle = _mean(x, w) if center is True else float(center)
-    spread = _spread(x - middle, w, ddof) if scale is True else 1 if scale is False else scale
+def _learn_scale(x: Values, center: float = True, scale: float = True, ddof: float = 1) -> State:
+    middle = _mean(x) if center is True else float(center)
+    spread = _spread(x, middle, ddof) if scale is True else 1 if scale is False else scale
     if not spread > 0:
         raise ValueError("the values are constant, so they have no scale")
     return {"center": middle, "scale": float(spread)}
@@ -74,24 +63,29 @@ def _apply_scale(x: np.ndarray, state: State) -> np.ndarray:
     return (x - float(state["center"])) / float(state["scale"])
 
 
-def _learn_poly(x: np.ndarray, w: np.ndarray, degree: Any = 1, *, raw: bool = False) -> State:
+def _learn_poly(x: Values, degree: Any = 1, *, raw: bool = False) -> State:
     degree = _whole(degree, "the degree", 1)
     if raw:
         return {"degree": degree}
-    if (distinct := len(np.unique(x))) <= degree:
+    if (distinct := x.distinct(degree + 1)) <= degree:
         raise ValueError(f"degree {degree} needs more than the {distinct} distinct values found")
     # formulaic's recurrence, with weights, on a scale where high powers can't overflow.
-    state = _learn_scale(x, w)
-    z = _apply_scale(x, state)
-    alpha: list[float] = []
-    norms: list[float] = []
+    state = _learn_scale(x) | {"degree": degree, "alpha": [], "norms2": []}
+    for _ in range(degree + 1):
+        norm, moment = x.sum(partial(_next_polynomial_squared, state))
+        state["norms2"].append(float(norm))
+        state["alpha"].append(float(np.divide(moment, norm)))
+    return state
+
+
+def _next_polynomial_squared(state: State, x: np.ndarray) -> np.ndarray:
+    """The square of the first polynomial that `state` lacks, and that times the scaled `x`."""
+    z, norms = _apply_scale(x, state), state["norms2"]
     previous, current = np.zeros_like(z), np.ones_like(z)
-    for order in range(degree + 1):
-        norms.append(float(w @ current**2))
-        alpha.append(float(np.divide(w @ (z * current**2), norms[-1])))
-        beta = np.divide(norms[-1], norms[-2]) if order else 0.0
-        previous, current = current, (z - alpha[-1]) * current - beta * previous
-    return state | {"degree": degree, "alpha": alpha, "norms2": norms}
+    for order, alpha in enumerate(state["alpha"]):
+        beta = np.divide(norms[order], norms[order - 1]) if order else 0.0
+        previous, current = current, (z - alpha) * current - beta * previous
+    return np.array([current**2, z * current**2])
 
 
 def _apply_poly(x: np.ndarray, state: State) -> np.ndarray:
@@ -102,17 +96,14 @@ def _apply_poly(x: np.ndarray, state: State) -> np.ndarray:
     return np.array(poly(_apply_scale(x, state), degree, _state=learned)).T
 
 
-def _learn_knots(
-    x: np.ndarray, w: np.ndarray, df: Any, knots: Any, bounds: Any, fixed: int
-) -> list[float]:
+def _learn_knots(x: Values, df: Any, knots: Any, bounds: Any, fixed: int) -> list[float]:
     """Return the boundary and inner knots of a basis with `fixed` columns besides the knots'."""
-    low, high = (x.min(), x.max()) if bounds is None else sorted(bounds)
+    low, high = (x.low, x.high) if bounds is None else sorted(bounds)
     if df is not None and knots is not None:
         raise ValueError("give df or knots, not both")
     if df is not None:
-        inside = (low <= x) & (x <= high)
         shares = np.linspace(0, 1, _whole(df, "df", fixed) - fixed + 2)[1:-1]
-        knots = _quantiles(x[inside], w[inside], shares)
+        knots = x.quantiles(shares, low, high) if len(shares) else None
     inner = np.sort(np.atleast_1d(np.array(() if knots is None else knots, dtype=float)))
     _whole(len(inner) + fixed, "the number of columns", 1)
     if low == high or not ((low < inner) & (inner < high)).all():
@@ -124,8 +115,7 @@ def _learn_knots(
 
 
 def _learn_bs(
-    x: np.ndarray,
-    w: np.ndarray,
+    x: Values,
     df: Any = None,
     knots: Any = None,
     degree: Any = 3,
@@ -138,10 +128,10 @@ def _learn_bs(
 ) -> State:
     degree, intercept = _whole(degree, "the degree", 1), bool(intercept or include_intercept)
     bounds = boundary_knots or (
-        x.min() if lower_bound is None else lower_bound,
-        x.max() if upper_bound is None else upper_bound,
+        x.low if lower_bound is None else lower_bound,
+        x.high if upper_bound is None else upper_bound,
     )
-    found = _learn_knots(x, w, df, knots, bounds, degree + intercept)
+    found = _learn_knots(x, df, knots, bounds, degree + intercept)
     return {"knots": found, "degree": degree, "intercept": intercept}
 
 
@@ -164,14 +154,13 @@ def _apply_bs(x: np.ndarray, state: State) -> np.ndarray:
 
 
 def _learn_ns(
-    x: np.ndarray,
-    w: np.ndarray,
+    x: Values,
     df: Any = None,
     knots: Any = None,
     intercept: bool = False,
     boundary_knots: Any = None,
 ) -> State:
-    found = _learn_knots(x, w, df, knots, boundary_knots, 1 + bool(intercept))
+    found = _learn_knots(x, df, knots, boundary_knots, 1 + bool(intercept))
     return {"knots": found, "intercept": bool(intercept)}
 
 
@@ -189,14 +178,14 @@ def _apply_ns(x: np.ndarray, state: State) -> np.ndarray:
 
 
 def _learn_cut(
-    x: np.ndarray, w: np.ndarray, breaks: Any, *, right: bool = True, include_lowest: bool = False
+    x: Values, breaks: Any, *, right: bool = True, include_lowest: bool = False
 ) -> State:
     if isinstance(breaks, tuple):
         edges = np.unique(np.array(breaks, dtype=float))
     else:
         size = _whole(breaks, "breaks", 2, MAX_FACTOR_LEVELS)
-        edges = np.linspace(x.min(), x.max(), size + 1)
-        edges[[0, -1]] += np.ptp(x) * np.array([-0.001, 0.001])
+        edges = np.linspace(x.low, x.high, size + 1)
+        edges[[0, -1]] += (x.high - x.low) * np.array([-0.001, 0.001])
     # As text, because JSON has no infinity.
     return {"edges": list(map(str, edges)), "right": bool(right), "ends": bool(include_lowest)}
 
@@ -221,16 +210,16 @@ def _apply_cut(x: np.ndarray, state: State) -> Coded:
 
 TRANSFORMS = {
     "scale": Transform(_learn_scale, _apply_scale),
-    "center": Transform(lambda x, w: _learn_scale(x, w, scale=False), _apply_scale),
-    "standardize": Transform(lambda x, w, ddof=0: _learn_scale(x, w, ddof=ddof), _apply_scale),
+    "center": Transform(lambda x: _learn_scale(x, scale=False), _apply_scale),
+    "standardize": Transform(lambda x, ddof=0: _learn_scale(x, ddof=ddof), _apply_scale),
     "poly": Transform(_learn_poly, _apply_poly),
     "bs": Transform(_learn_bs, _apply_bs),
     "ns": Transform(_learn_ns, _apply_ns),
     "cut": Transform(_learn_cut, _apply_cut),
     "mean": _summary(_mean),
     "sd": _summary(_sd),
-    "std": _summary(lambda x, w, ddof=0: _sd(x, w, ddof)),
-    "median": _summary(lambda x, w: _quantiles(x, w, 0.5)),
-    "min": _summary(lambda x, w: x.min()),
-    "max": _summary(lambda x, w: x.max()),
+    "std": _summary(lambda x, ddof=0: _sd(x, ddof)),
+    "median": _summary(lambda x: x.quantiles(0.5)[0]),
+    "min": _summary(lambda x: x.low),
+    "max": _summary(lambda x: x.high),
 }
