@@ -50,6 +50,9 @@ def blobs(seed, n, d, k, spread, small=0.0, dof=None, ordered=False, step=None, 
     if dof:
         noise /= np.sqrt(rng.chisquare(dof, (n, 1)) / dof)
     x = rng.normal(0, spread, (k, d))[truth]
+    if small:
+        # Set apart, or it would be no cluster at all.
+        x[truth == k - 1] = x[truth < k - 1].max(0) + 12.0 / np.sqrt(d)
     for g in range(k):
         x[truth == g] += noise[truth == g] @ shapes[g]
     x = np.round(x / step) * step if step else x

@@ -49,12 +49,16 @@ class Pilots:
             self._samples[rows] = _normalized(sample, sample.weights, model)
         return self._samples[rows]
 
-    def second(self, model: Model, params: list[Params], rng: np.random.Generator) -> Dataset:
+    def second(
+        self, model: Model, params: list[Params], growth: int, rng: np.random.Generator
+    ) -> Dataset:
         """A sample with all the units that `params` fit worst, which is where small clusters are.
 
-        Weights make up for their being oversampled.
+        Weights make up for their being oversampled. It is about `growth` times the first.
         """
-        pool, size = self._pool, self.first(model).n_units
+        pool, size = self._pool, self.first(model).n_units * growth
+        if 1.25 * size >= pool.n_units:
+            return pool
         scores = np.concatenate(pool.map(partial(unit_scores, model, model.prepare(params))), -1)[0]
         if pool.whole.sizes is not None:
             scores = scores / pool.whole.sizes

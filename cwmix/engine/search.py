@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cwmix.arrays import Array, join, take
 from cwmix.engine.blocks import Block, Source
 from cwmix.engine.climb import Climb
 from cwmix.engine.model import Model, n_starts
-from cwmix.engine.moves import moves
+from cwmix.engine.moves import Moves
 from cwmix.engine.passes import log_joint, normalize, settle
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.race import Race, Tally, scores
@@ -23,6 +24,8 @@ _RUN_UP = 8
 _MOST_ROUNDS = 30
 # The most optima of a sample that a census takes on to all the data.
 _CENSUS_SIZE = 6
+# Starts are drawn in batches whose arrays hold about this many values.
+_BATCH_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -131,18 +134,20 @@ class Search:
     def _entrants(self, relatives: Sequence[Solution]) -> list[Params]:
         model, cloud = self.model, self.pilots.cloud(self.model, self.pilot)
         count = self.effort.n_init or self._default_starts() // (4 if relatives else 1)
-        resp, adopted = [random_starts(model, cloud, count, self._rng)], []
+        starts = [self._settle(partial(random_starts, model, cloud, self._rng), count, cloud)]
+        posteriors = []
         for other, params in relatives:
             if other.k == model.k and model.contains(other):
-                adopted.append(model.adopt(other, params))
-                continue
-            joint = log_joint(other, other.prepare(params), cloud.block)[0]
-            if other.k == model.k:
-                normalize(joint)
-                resp.append(cloud.finish(joint))
+                starts.append(model.adopt(other, params))
+            elif other.k == model.k:
+                posteriors.append(log_joint(other, other.prepare(params), cloud.block)[0])
+                normalize(posteriors[-1], coarse=True)
             elif other.k == model.k - 1:
-                resp.append(self._moves(cloud, joint[0], max(count, other.k + 2)))
-        return join([self._settle(np.concatenate(resp)), *adopted])
+                starts.append(self._moves(other, params, max(count, other.k + 2)))
+        if posteriors:
+            resp = cloud.finish(np.concatenate(posteriors), 1e-6)
+            starts.append(self._settle(resp.__getitem__, len(resp), cloud))
+        return join(starts)
 
     def _default_starts(self) -> int:
         model = self.model
@@ -155,34 +160,47 @@ class Search:
         """Try moves from the best fit until they stop finding a better one."""
         model, climb = self.model, first.climb
         agreement = first.votes[0] / climb.n_entered
-        if self._sampled:
-            self.pilot = self.pilots.second(model, take(climb.params, slice(1)), self._rng)
-            again = self._race(climb.params, fresh=False).climb
-            climb = again if len(again) else climb
-        elif (helped and first.votes[0] >= 3) or (model.k <= 3 and agreement >= 0.4):
-            return climb
-        cloud = self.pilots.cloud(model, self.pilot)
+        # Starts that other models' fits gave agree more readily than random ones.
+        patience = 1 if helped or model.k == 2 or agreement >= 0.25 else None
         count = (10 if helped else 20) + 2 * model.k
-        misses = 0
-        for _ in range(_MOST_ROUNDS):
-            joint = log_joint(model, model.prepare(take(climb.params, slice(1))), cloud.block)[0]
-            race = self._race(self._settle(self._moves(cloud, joint[0], count)), champion=climb)
-            gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
-            misses = 0 if gain > 2e-5 * self.pilot.total_weight else misses + 1
-            if gain > 0:
-                self._runners_up = [take(climb.params, slice(2))]
-                climb, agreement = race.climb, agreement * bool(misses)
-            # Where many optima are nearly as good, a better one is easy to miss.
-            rugged = race.near_misses >= 0.3 * count and model.k > 2 and not self._sampled
-            if misses >= (1 if helped or model.k == 2 or agreement >= 0.2 else 4 if rugged else 2):
+        if not self._sampled:
+            settled = first.votes[0] >= 4 if helped else model.k <= 3 and agreement >= 0.4
+            return climb if settled else self._move_on(climb, count, patience)[0]
+        for growth in (1, 4):
+            best = take(climb.params, slice(1))
+            self.pilot = self.pilots.second(model, best, growth, self._rng)
+            again = self._race(join([climb.params, *self._runners_up]), fresh=False).climb
+            climb, rugged = self._move_on(again if len(again) else climb, count, patience)
+            # Close calls are settled on a larger sample.
+            if helped or not rugged or self.pilot is self.source:
                 break
+            patience = 1
         return climb
+
+    def _move_on(self, climb: Climb, count: int, patience: int | None) -> tuple[Climb, bool]:
+        """The best climb once `patience` rounds in a row fail, and whether others came close."""
+        misses = near = 0
+        for _ in range(_MOST_ROUNDS):
+            starts = self._moves(self.model, take(climb.params, slice(1)), count)
+            race = self._race(starts, champion=climb)
+            gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
+            misses, near = misses + 1, near + race.near_misses
+            if gain > 0:
+                self._runners_up, climb = [take(climb.params, slice(2))], race.climb
+            if gain > 2e-5 * self.pilot.total_weight:
+                misses, near = 0, race.near_misses
+            # Where many optima are nearly as good, a better one is easy to miss.
+            rugged = near >= 0.15 * count * max(misses, 1) and not self._sampled
+            if misses >= (patience or (4 if rugged else 2)):
+                break
+        return climb, near > 0
 
     def _scale_up(self, climb: Climb) -> Climb:
         """Race the finalists of the pilot on more of the data, and then on all."""
         params = join([climb.params, *self._runners_up])
         for source in self.pilots.later(self.model):
-            climb = self._climb(source, params)
+            if source is not climb.source:
+                climb = self._climb(source, params)
             if len(climb) > 1 or source is not self.source:
                 passes = self.effort.max_iter if source is self.source else _RACE_PASSES
                 Race(climb, self.tally).run(passes)
@@ -199,16 +217,27 @@ class Search:
             rules["margin"] = np.sqrt(2.0 * self.pilots.size(self.model))
         return Race(climb, self.tally, **rules).run(passes)
 
-    def _moves(self, cloud: Cloud, joint: Array, count: int) -> Array:
+    def _moves(self, model: Model, params: list[Params], count: int) -> list[Params]:
+        """Starts next to a fit of this model, or of one with a component fewer."""
+        cloud = self.pilots.cloud(self.model, self.pilot)
         block = cloud.block
-        needed = max(part.rows_needed for part in self.model.parts) * block.n_units // block.rows.n
-        return moves(cloud, joint, self.model.k, needed + 1, count, self._rng)
+        joint = log_joint(model, model.prepare(params), block)[0][0]
+        needed = max(part.rows_needed for part in model.parts) * block.n_units // block.rows.n
+        plan = Moves(cloud, joint, self.model.k, needed + 1, count, self._rng)
+        return self._settle(plan.starts, count, cloud)
 
-    def _settle(self, resp: Array) -> list[Params]:
-        def given(block: Block) -> Array:
-            return resp[:, :, block.span]
-
-        return settle(self.model, self.pilot, given, len(resp))
+    def _settle(self, draw: Callable[[slice], Array], count: int, cloud: Cloud) -> list[Params]:
+        """Parameters for `count` starts, whose responsibilities `draw` gives a batch at a time."""
+        size = max(1, _BATCH_VALUES // (max(self.model.k, len(cloud.points)) * self.pilot.n_units))
+        batches = []
+        for first in range(0, count, size):
+            resp = draw(slice(first, min(first + size, count)))
+            batches.append(settle(self.model, self.pilot, partial(_of_block, resp), len(resp)))
+        return join(batches)
 
     def _climb(self, source: Source, params: list[Params]) -> Climb:
         return Climb(self.model, source, params, self.effort.tick)
+
+
+def _of_block(resp: Array, block: Block) -> Array:
+    return resp[:, :, block.span]

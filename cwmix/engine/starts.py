@@ -46,7 +46,7 @@ class Cloud:
         edges = self.weights.cumsum()
         return np.searchsorted(edges, rng.random(shape) * edges[-1])
 
-    def finish(self, resp: Array, blur: Array | float = 1e-3) -> Array:
+    def finish(self, resp: Array, blur: Array | float) -> Array:
         """Add `blur` units' worth of all the data to each component, and apply known labels.
 
         The blur keeps a component on few or tied rows from being singular before it can grow.
@@ -59,17 +59,23 @@ class Cloud:
         return resp
 
 
-def random_starts(model: Model, cloud: Cloud, count: int, rng: np.random.Generator) -> Array:
-    """`(count, K, units)` starts of varied kinds: cells around centres, and small subsets."""
-    k = model.k
+def random_starts(model: Model, cloud: Cloud, rng: np.random.Generator, batch: slice) -> Array:
+    """`(S, K, units)` starts of varied kinds: cells around centres, and small subsets."""
+    numbers = np.arange(batch.start, batch.stop)
     # Outliers rarely get into a small subset, so trimmed fits rely more on those.
-    n_subsets = int(count * (0.6 if cloud.trimmed else 0.3 if k < 8 else 0.1))
-    cells = _cells(cloud, k, count - n_subsets, rng)
-    resp = np.concatenate([cells, _subsets(model, cloud, n_subsets, rng)])
+    share = 0.6 if cloud.trimmed else 0.3 if model.k < 8 else 0.1
+    subsets_before = (numbers * share).astype(int)
+    is_subset = ((numbers + 1) * share).astype(int) > subsets_before
+    resp = np.empty((len(numbers), model.k, cloud.block.n_units))
+    resp[is_subset] = _subsets(model, cloud, is_subset.sum(), rng)
+    if not is_subset.all():
+        resp[~is_subset] = _cells(cloud, model.k, (numbers - subsets_before)[~is_subset], rng)
     if cloud.block.known is not None:
         # Half of the starts trust the labels alone, for each component that has any.
         resp[::2, np.unique(cloud.block.known[cloud.block.known >= 0])] = 0.0
-    return cloud.finish(resp, 10.0 ** rng.uniform(-2.5, -0.3, count))
+    # Some cells go without blur, which would swamp clusters that lie very far apart.
+    blurred = is_subset | (numbers % 7 < 3)
+    return cloud.finish(resp, blurred * 10.0 ** rng.uniform(-2.5, -0.3, len(numbers)))
 
 
 def _subsets(model: Model, cloud: Cloud, count: int, rng: np.random.Generator) -> Array:
@@ -82,10 +88,10 @@ def _subsets(model: Model, cloud: Cloud, count: int, rng: np.random.Generator) -
     return resp
 
 
-def _cells(cloud: Cloud, k: int, count: int, rng: np.random.Generator) -> Array:
+def _cells(cloud: Cloud, k: int, numbers: Array, rng: np.random.Generator) -> Array:
     """Each unit to its nearest centre, under a metric that differs from start to start."""
     views, m = cloud.views, len(cloud.points)
-    kind = np.arange(count) % 6
+    kind, count = numbers % 6, len(numbers)
     metric = np.zeros((count, 2 * m))
     metric[(kind == 0) | (kind == 3), :m] = 1.0
     metric[kind == 1, m:] = 1.0
@@ -115,7 +121,7 @@ def _cells(cloud: Cloud, k: int, count: int, rng: np.random.Generator) -> Array:
         centres[:, g] = views.T[np.minimum(units, views.shape[1] - 1)]
 
     # Lloyd's steps tidy the cells, and would make all starts alike if every kind took them.
-    moving = (kind != 3)[:, None, None] & (np.arange(count) % 12 < 8)[:, None, None]
+    moving = (kind != 3)[:, None, None] & (numbers % 12 < 8)[:, None, None]
     for steps_left in range(2 if k < 8 else 4, -1, -1):
         value = closeness(centres)
         best = value.max(1)

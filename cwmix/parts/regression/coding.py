@@ -1,6 +1,6 @@
 """The coordinates in which a regression is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,11 @@ class Coding:
             usable = ordinary(x) & ordinary(size.apply(target[None]))
             base = _least_squares(x[:, usable], target[usable])
             residual = Scaling.learn((target - base @ x)[None])
+            # Taking the line off saves digits only if it fits closely. Otherwise it can lose them,
+            # by making far-apart clusters look steep.
+            if whitening.has_intercept and residual.scale[0] > 1e-3 * size.scale[0]:
+                base = np.r_[size.centre, np.zeros(len(base) - 1)]
+                residual = replace(size, centre=np.zeros(1))
             # Rounding in the subtraction must not pass for spread.
             noise = 1e-14 * (abs(size.centre[0]) + size.scale[0])
             scale = max(float(np.hypot(residual.scale[0], residual.centre[0])), noise)
