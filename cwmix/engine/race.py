@@ -1,11 +1,15 @@
 """Spending passes only on the starts that can still win."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from cwmix.arrays import Array
+from cwmix.arrays import Array, take
+from cwmix.engine.blocks import Block
 from cwmix.engine.climb import WINDOW, Climb
+from cwmix.engine.model import Model
+from cwmix.engine.passes import log_joint, normalize
 from cwmix.engine.spikes import allowance
 
 # Gains per unit below which a start is close enough to its optimum to be ranked.
@@ -38,11 +42,25 @@ class Tally:
 
 def scores(climb: Climb) -> Array:
     """The objective less what chance could have added; the order in which starts are ranked."""
-    source = climb.source
+    source, model, shares = climb.source, climb.model, climb.params[0]["share"]
     mean_weight = source.total_weight / source.n_units
-    n_rows = source.n_rows * (max(1.0, mean_weight) if source.whole_weights else 1.0)
-    chance = allowance(climb.model, climb.params, n_rows)
-    return climb.objective - chance * (1.0 if source.whole_weights else mean_weight)
+    if source.whole_weights:
+        return climb.objective - allowance(
+            model, climb.params, shares * source.n_rows * mean_weight
+        )
+    # Weights that aren't counts say nothing of how many rows a component rests on.
+    chance = allowance(model, climb.params, shares * source.n_rows)
+    if chance.any():
+        params = take(climb.params, chance > 0)
+        sizes = source.total(partial(_rows_held, model, model.prepare(params)))
+        chance[chance > 0] = allowance(model, params, sizes)
+    return climb.objective - chance * mean_weight
+
+
+def _rows_held(model: Model, prepared: list, block: Block) -> Array:
+    joint = log_joint(model, prepared, block)[0]
+    normalize(joint, block.sizes, coarse=True)
+    return joint.sum(-1)
 
 
 class Race:
@@ -63,8 +81,10 @@ class Race:
         self.climb, self._tally, self._margin, self._patient = climb, tally, margin, patient
         self._unit = climb.source.total_weight
         self._champion = None if champion is None else (scores(champion)[:1], _shares(champion)[:1])
-        # By entrant: the starts seen to follow it, and where it was heading when it was given up.
+        # By entrant: how many starts follow it, the first of them, and where it was heading when
+        # it was given up.
         self.followers = np.ones(climb.n_entered, int)
+        self._earliest = np.arange(climb.n_entered)
         self._outlook = np.full(climb.n_entered, -np.inf)
         self._best = -np.inf
 
@@ -72,6 +92,10 @@ class Race:
     def votes(self) -> Array:
         """How many starts were seen to reach each optimum left."""
         return self.followers[self.climb.ids]
+
+    def leader_among(self, first: int) -> bool:
+        """Whether one of the first entrants leads, or follows the leader."""
+        return bool(self._earliest[self.climb.ids[0]] < first)
 
     @property
     def near_misses(self) -> int:
@@ -144,6 +168,7 @@ class Race:
                 leaders = leaders[leaders]
             ids = self.climb.ids[order]
             self.followers[ids] = np.bincount(leaders, self.followers[ids], len(order))
+            np.minimum.at(self._earliest, ids[leaders], self._earliest[ids])
         if self._champion:
             behind = score < self._champion[0] + SETTLED * self._unit
             distinct &= ~(follow(*self._champion)[0] & behind)

@@ -169,18 +169,31 @@ class Search:
         for growth in (1, 4):
             best = take(climb.params, slice(1))
             self.pilot = self.pilots.second(model, best, growth, self._rng)
-            again = self._race(join([climb.params, *self._runners_up]), fresh=False).climb
-            climb, rugged = self._move_on(again if len(again) else climb, count, patience)
+            # Moves enter with the finalists, which may rest on rows that this sample lacks.
+            moved = self._moves(model, best, count)
+            again = self._race(join([climb.params, *self._runners_up, moved]))
+            if not len(again.climb):
+                again = self._race(self._entrants(()), patient=True)
+            if not len(again.climb):
+                break
+            # A finalist that still leads has already withstood one round of moves.
+            misses = int(again.leader_among(again.climb.n_entered - count))
+            climb, rugged = self._move_on(again.climb, count, patience, misses, again.near_misses)
             # Close calls are settled on a larger sample.
             if helped or not rugged or self.pilot is self.source:
                 break
             patience = 1
         return climb
 
-    def _move_on(self, climb: Climb, count: int, patience: int | None) -> tuple[Climb, bool]:
+    def _move_on(
+        self, climb: Climb, count: int, patience: int | None, misses: int = 0, near: int = 0
+    ) -> tuple[Climb, bool]:
         """The best climb once `patience` rounds in a row fail, and whether others came close."""
-        misses = near = 0
         for _ in range(_MOST_ROUNDS):
+            # Where many optima are nearly as good, a better one is easy to miss.
+            rugged = near >= 0.15 * count * max(misses, 1) and not self._sampled
+            if misses >= (patience or (4 if rugged else 2)):
+                break
             starts = self._moves(self.model, take(climb.params, slice(1)), count)
             race = self._race(starts, champion=climb)
             gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
@@ -189,10 +202,6 @@ class Search:
                 self._runners_up, climb = [take(climb.params, slice(2))], race.climb
             if gain > 2e-5 * self.pilot.total_weight:
                 misses, near = 0, race.near_misses
-            # Where many optima are nearly as good, a better one is easy to miss.
-            rugged = near >= 0.15 * count * max(misses, 1) and not self._sampled
-            if misses >= (patience or (4 if rugged else 2)):
-                break
         return climb, near > 0
 
     def _scale_up(self, climb: Climb) -> Climb:
@@ -207,11 +216,11 @@ class Search:
             params = climb.params if len(climb) else params
         return climb
 
-    def _race(self, starts: list[Params], fresh: bool = True, **rules: Any) -> Race:
-        self.tally.starts += n_starts(starts) * fresh
+    def _race(self, starts: list[Params], **rules: Any) -> Race:
+        self.tally.starts += n_starts(starts)
         passes = _RACE_PASSES if self._sampled else min(_RACE_PASSES, self.effort.max_iter)
         coarse = self._sampled or self.effort.max_iter > 2 * _RACE_PASSES
-        climb = Climb(self.model, self.pilot, starts, self.effort.tick, _RUN_UP * fresh, coarse)
+        climb = Climb(self.model, self.pilot, starts, self.effort.tick, _RUN_UP, coarse)
         if self._sampled and "champion" not in rules:
             # On a sample, optima this close may be in another order on all the data.
             rules["margin"] = np.sqrt(2.0 * self.pilots.size(self.model))

@@ -18,14 +18,17 @@ _SMALL = 20.0
 _THIN = 0.1
 
 
-def allowance(model: Model, params: list[Params], n_rows: float) -> Array:
-    """`(S,)` log-likelihood that chance could have given each start's small, thin components."""
+def allowance(model: Model, params: list[Params], sizes: Array) -> Array:
+    """`(S,)` log-likelihood that chance could have given each start's small, thin components.
+
+    `sizes`, `(S, K)`, counts the components' rows.
+    """
     shares = params[0]["share"]
     total = np.zeros(len(shares))
     if model.k == 1:
         return total
     for part, own in zip(model.parts[1:], params[1:]):
-        spare = shares * n_rows - part.rows_needed
+        spare = sizes - part.rows_needed
         if part.common or spare.min() >= _SMALL:
             continue
         thinness = part.thinness(own, shares)
@@ -33,6 +36,8 @@ def allowance(model: Model, params: list[Params], n_rows: float) -> Array:
             # The more rows a component has to spare, the thinner it must be to raise doubt.
             limit = _THIN * 10.0 ** (-2.0 * np.maximum(spare, 0.0) / _SMALL)
             suspect = (spare < _SMALL) & (thinness < limit)
-            chance = (part.rows_needed + 1) * (np.log(n_rows) - 0.5 * np.log(thinness))
+            chance = (part.rows_needed + 1) * (
+                np.log(sizes.sum(1, keepdims=True)) - 0.5 * np.log(thinness)
+            )
             total += np.where(suspect, chance, 0.0).sum(1)
     return total

@@ -16,7 +16,7 @@ from cwmix.engine.rows import Rows
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.quadratic import Moments, Points, Quadratic, centred_moments
 from cwmix.parts.regression.linear import Linear
-from cwmix.parts.scaling import Scaling, thin_out
+from cwmix.parts.scaling import Scaling, thin_positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class JointSpace:
         place = {linear[name]: 1 + j for j, name in enumerate(names) if name in linear}
         others = [j for j in range(int(whitening.has_intercept), p) if j not in place]
         place |= {column: 1 + d + j for j, column in enumerate(others)}
-        rest = Scaling.learn(_rest(rows.take(thin_out(np.arange(rows.n))), others))
+        rest = Scaling.learn(_rest(rows.take(thin_positions(rows.n)), others))
         scaling = Scaling(
             *(np.r_[getattr(density.scaling, f), getattr(rest, f)] for f in Scaling.__annotations__)
         )

@@ -97,9 +97,13 @@ class Whitening:
 def thin_out(values: Array) -> Array:
     """A few thousand columns, spread so that no period in the row order can bias them."""
     n = values.shape[-1]
+    return values if n <= _SAMPLE_ROWS else values[..., thin_positions(n)]
+
+
+def thin_positions(n: int) -> Array:
     if n <= _SAMPLE_ROWS:
-        return values
-    return values[..., np.sort(np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS))]
+        return np.arange(n)
+    return np.sort(np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS))
 
 
 def ordinary(scaled: Array) -> Array:

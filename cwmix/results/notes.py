@@ -29,7 +29,12 @@ def notes_on(estimate: Estimate, source: Source, membership: Membership) -> list
         notes.append(f"Components {a} and {b} coincide: the data support fewer than {model.k}.")
     for g in np.flatnonzero(totals["sizes"] < 0.5 * min(1.0, totals["nobs"] / source.n_rows)):
         notes.append(f"Component {g} is empty: the data support fewer than {model.k}.")
-    if allowance(model, estimate.params, max(totals["nobs"], source.n_rows))[0] > 0:
+    if (
+        allowance(
+            model, estimate.params, totals["sizes"][None] * max(1.0, source.n_rows / totals["nobs"])
+        )[0]
+        > 0
+    ):
         notes.append(
             "A component is both small and very narrow. No better-supported fit came close, but "
             "check that it is more than a chance alignment of a few rows."
