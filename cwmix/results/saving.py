@@ -1,5 +1,6 @@
 """Summaries and saved models."""
 
+import os
 from typing import TYPE_CHECKING, Any, cast
 
 from cwmix.results.figures import Figures
@@ -35,6 +36,21 @@ class Saving(Figures, Prediction):
         from cwmix.report.summary import summarize
 
         return summarize(cast(Any, self), alpha, cov_type)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without its training rows, for `cwmix.load` to read.
+
+        The file appears whole or not at all. A fit with one of your own parts can't be saved this
+        way; pickle it.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced.
+        """
+        from cwmix.storage import save
+
+        save(cast(Any, self), path)
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()

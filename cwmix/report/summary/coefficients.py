@@ -1,22 +1,94 @@
 """Tables of regression and concomitant coefficients, with their errors."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from cwmix.report.summary.numbers import number
-from cwmix.report.summary.table import Table
+from cwmix.checks import one_of
+from cwmix.inference.intervals import critical_value
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.report.summary.numbers import fixed, number, p_value
+from cwmix.report.summary.table import MOST_COMPONENTS, Table, cut_note
 
 if TYPE_CHECKING:
     from cwmix.results.fit import MixtureResults
 
+_METHODS = {"observed": "from the observed information", "sandwich": "sandwich"}
+_MOST_TERMS = 40
+# A model without coefficients and with more parameters than this is summarized without errors,
+# which would cost far more than the few that are printed are worth.
+_MOST_PARAMETERS = 200
+
 
 class Errors:
+    """The rows of `tidy`, by part and position of the component."""
+
     def __init__(self, fit: "MixtureResults", alpha: float, cov_type: str) -> None:
+        critical_value(alpha)
+        method = _METHODS[one_of("cov_type", cov_type, _METHODS)]
+        self.alpha = alpha
         self.notes: list[str] = []
+        self._rows: dict[tuple[str, int], list[Any]] = {}
+        design = fit._estimate.design
+        if design.response or design.concomitant_terms or fit.n_params <= _MOST_PARAMETERS:
+            table = fit.tidy(alpha, cov_type)
+            for (part, g, _), row in zip(fit._listing.keys, table.itertuples()):
+                self._rows.setdefault((part, g), []).append(row)
+            self.notes = list(fit._covariance(cov_type).notes)
+        self.exist = any(row.std_err > 0 for rows in self._rows.values() for row in rows)
+        if cov_type == "sandwich" and design.group is not None:
+            method += f", clustered by {design.group}"
+        self.method = method * self.exist
+
+    def rows(self, part: str, g: int) -> list[Any]:
+        return self._rows.get((part, g), [])
+
+    def std_errs(self, part: str, g: int) -> dict[str, float]:
+        return {row.term: row.std_err for row in self.rows(part, g)}
 
 
 def coefficient_tables(fit: "MixtureResults", errors: Errors) -> Iterator[Table]:
-    for title, member in (("Regression", "coef"), ("Concomitant", "concomitant_coef")):
-        for name, column in getattr(fit, member, {}).items():
-            rows = [[term, number(value)] for term, value in column.items()]
-            yield Table(f"{title}, component {name}", ["term", "estimate"], rows, "lr")
+    design, names = fit._estimate.design, [str(name) for name in fit.components]
+    for part, _ in fit._parts(RegressionPart):  # type: ignore[type-abstract]
+        rows = [errors.rows("regression", g) for g in range(fit.k)]
+        p = len(design.terms)
+        # After the terms come the dispersion and the degrees of freedom.
+        shared = {*design.shared, *[p] * part.equal_dispersion} if fit.k > 1 else set()
+        shared = set(range(len(rows[0]))) if part.common else shared
+        own = [[row for j, row in enumerate(each) if j not in shared] for each in rows]
+        groups = list(zip(names, own))
+        common = [rows[0][j] for j in sorted(shared)]
+        yield _table(f"Regression of {design.response[0]}", groups, common, errors)
+    if design.concomitant_terms and fit.k > 1:
+        groups = [(names[g], errors.rows("concomitant", g)) for g in range(1, fit.k)]
+        yield _table(
+            f"Concomitant model: log odds against component {names[0]}", groups, [], errors
+        )
+
+
+def _table(
+    title: str, groups: Sequence[tuple[str, list[Any]]], common: list[Any], errors: Errors
+) -> Table:
+    header = ["component", "term", "estimate"]
+    if errors.exist:
+        tail = 50 * errors.alpha
+        header += ["std err", "z", "p", f"{tail:.10g}%", f"{100 - tail:.10g}%"]
+    shown, lines = [*groups[:MOST_COMPONENTS], ("all", common)], []
+    for name, rows in shown:
+        # The last rows stay, since they hold the scale.
+        kept = rows if len(rows) <= _MOST_TERMS else rows[: _MOST_TERMS - 2] + rows[-2:]
+        for i, row in enumerate(kept):
+            lines.append(["" if i else name, row.term, *_cells(row)][: len(header)])
+    longest = max(len(rows) for _, rows in shown)
+    counts = (_MOST_TERMS, longest, "terms"), (MOST_COMPONENTS, len(groups), "components")
+    return Table(title, header, lines, "ll".ljust(len(header), "r"), cut_note("tidy()", *counts))
+
+
+def _cells(row: Any) -> list[str]:
+    estimate = number(row.estimate, row.std_err)
+    if math.isnan(row.std_err):
+        return [estimate, "NaN", "", "", "", ""]
+    z = fixed(row.statistic, 2) if abs(row.statistic) < 1e5 else number(row.statistic, digits=3)
+    test = ["", ""] if math.isnan(row.statistic) else [z, p_value(row.p_value)]
+    ends = [number(end, row.std_err, digits=3) for end in (row.ci_lower, row.ci_upper)]
+    return [estimate, number(row.std_err, digits=3), *test, *ends]

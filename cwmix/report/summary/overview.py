@@ -43,8 +43,10 @@ def title(estimate: Estimate) -> str:
     return f"{kind} with {counted(estimate.model.k, 'component')}"
 
 
-def overview(fit: "MixtureResults") -> Table:
-    return Table("", (), [*_model(fit._estimate), *_rows(fit._estimate), *_outcome(fit)])
+def overview(fit: "MixtureResults", errors: str) -> Table:
+    """`errors` says what kind the standard errors are, if there are any."""
+    facts = [*_model(fit._estimate), *_rows(fit._estimate), *_outcome(fit)]
+    return Table("", (), facts + [("Standard errors", errors)] * bool(errors))
 
 
 def _model(estimate: Estimate) -> Iterator[Fact]:

@@ -5,45 +5,41 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cwmix.parts.regression.base import RegressionPart
 from cwmix.report.summary.coefficients import Errors, coefficient_tables
 from cwmix.report.summary.document import Summary
 from cwmix.report.summary.numbers import amount, fixed, number
 from cwmix.report.summary.overview import criterion_name, overview, title
-from cwmix.report.summary.table import Table
-from cwmix.report.summary.variables import MOST_ROWS, cut_note, variable_tables
+from cwmix.report.summary.table import MOST_ROWS, Table, cut_note
+from cwmix.report.summary.variables import variable_tables
 
 if TYPE_CHECKING:
     from cwmix.results.fit import MixtureResults
 
 _MOST_CANDIDATES = 5
-_DISPERSION_NAMES = {"gaussian": "sigma", "t": "scale"}
 
 
 def summarize(fit: "MixtureResults", alpha: float, cov_type: str) -> Summary:
     errors = Errors(fit, alpha, cov_type)
     tables = [
-        overview(fit),
-        _components(fit),
+        overview(fit, errors.method),
+        _components(fit, errors),
         *coefficient_tables(fit, errors),
-        *variable_tables(fit),
+        *variable_tables(fit, errors),
         *_selection(fit),
     ]
     return Summary(title(fit._estimate), tables, [*fit.notes, *errors.notes])
 
 
-def _components(fit: "MixtureResults") -> Table:
+def _components(fit: "MixtureResults", errors: Errors) -> Table:
     columns = {"component": [str(name) for name in fit.components]}
     if fit._estimate.classes:
         columns["known as"] = ["" if label is None else str(label) for label in fit.known_classes]
     align = "l" * len(columns)
     columns["proportion"] = [number(p, digits=3) for p in fit.proportions]
+    if errors.exist and fit.k > 1 and errors.rows("weights", 0):
+        std_errs = (errors.std_errs("weights", g)["proportion"] for g in range(fit.k))
+        columns["std err"] = [number(std_err, digits=2) for std_err in std_errs]
     columns["size"] = [amount(size) for size in fit.sizes]
-    for part, params in fit._parts(RegressionPart):  # type: ignore[type-abstract]
-        if name := _DISPERSION_NAMES.get(part.family.name):
-            columns[name] = [number(sigma) for sigma in np.sqrt(params["dispersion"][0])]
-        elif part.family.has_dispersion:
-            columns["dispersion"] = [number(value) for value in params["dispersion"][0]]
     if hasattr(fit, "dof"):
         for law, dofs in fit.dof.iterrows():
             columns[f"dof of {law}"] = [number(dof, digits=3) for dof in dofs]

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+MOST_ROWS = 30
+MOST_COMPONENTS = 10
 _MOST_LISTED = 8
 
 
@@ -18,6 +21,17 @@ class Table:
     rows: Sequence[Sequence[str]]
     align: str = "ll"
     footnote: str = ""
+
+
+def first_rows(rows: Sequence[Any]) -> Sequence[Any]:
+    """All the rows of a table if they are few, otherwise a taste of them."""
+    return rows if len(rows) <= MOST_ROWS else rows[: MOST_ROWS // 3]
+
+
+def cut_note(member: str, *counts: tuple[int, int, str]) -> str:
+    """What a table leaves out, given how many it shows and has of each kind of thing."""
+    cuts = [f"{shown} of {total:,} {noun}" for shown, total, noun in counts if total > shown]
+    return f"Showing {' and '.join(cuts)}; .{member} has them all." if cuts else ""
 
 
 def listing(names: Iterable[object], most: int = _MOST_LISTED) -> str:

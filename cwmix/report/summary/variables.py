@@ -11,23 +11,31 @@ from cwmix.covariance.ultrametric import Ultrametric
 from cwmix.parts.density.discrete import Categorical, Counts
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Params, TunedPart
+from cwmix.report.summary.coefficients import Errors
 from cwmix.report.summary.numbers import compared, number
-from cwmix.report.summary.table import Table, listing
+from cwmix.report.summary.table import (
+    MOST_COMPONENTS,
+    MOST_ROWS,
+    Table,
+    cut_note,
+    first_rows,
+    listing,
+)
 
 if TYPE_CHECKING:
     from cwmix.results.fit import MixtureResults
 
-MOST_ROWS = 30
-MOST_COMPONENTS = 8
 # Past this many variables, only the diagonal of a covariance matrix is shown.
 _MOST_COVARYING = 5
+# Past this many components, errors would make a table too wide.
+_MOST_WITH_ERRORS = 4
 _MOST_FACTORS = 6
 _LEADING_LOADINGS = 4
 
 
-def variable_tables(fit: "MixtureResults") -> Iterator[Table]:
-    if fit._parts(Elliptical) or fit._parts(Counts):
-        yield _means(fit)
+def variable_tables(fit: "MixtureResults", errors: Errors) -> Iterator[Table]:
+    if any(isinstance(part, Elliptical | Counts) for part in fit._estimate.model.parts):
+        yield _means(fit, errors)
     for part, params in fit._parts(Elliptical):
         if isinstance(part.structure, Factor):
             yield from _factors(fit, part)
@@ -43,17 +51,6 @@ def variable_tables(fit: "MixtureResults") -> Iterator[Table]:
     for own, params in zip(fit._estimate.model.parts, fit._estimate.params):
         if not isinstance(own, TunedPart):
             yield from _own(fit, type(own).__name__, params)
-
-
-def first_rows(rows: Sequence[Any]) -> Sequence[Any]:
-    """All the rows of a table if they are few, otherwise a taste of them."""
-    return rows if len(rows) <= MOST_ROWS else rows[: MOST_ROWS // 3]
-
-
-def cut_note(member: str, *counts: tuple[int, int, str]) -> str:
-    """What a table leaves out, given how many it shows and has of each kind of thing."""
-    cuts = [f"{shown} of {total:,} {noun}" for shown, total, noun in counts if total > shown]
-    return f"Showing {' and '.join(cuts)}; .{member} has them all." if cuts else ""
 
 
 def _by_component(
@@ -78,7 +75,7 @@ def _cells(values: Array) -> list[list[str]]:
     return [compared(row) for row in values[:MOST_ROWS]]
 
 
-def _means(fit: "MixtureResults") -> Table:
+def _means(fit: "MixtureResults", errors: Errors) -> Table:
     means = fit.means
     # A mean is shown finely enough to be read against the spread about it.
     spread = {
@@ -90,7 +87,16 @@ def _means(fit: "MixtureResults") -> Table:
         compared(row, spread.get(name, np.nan))
         for name, row in zip(means.index[:MOST_ROWS], means.to_numpy())
     ]
-    return _by_component(fit, "Means", means.index.tolist(), rows, "means")
+    title = "Means"
+    if errors.exist and fit.k <= _MOST_WITH_ERRORS:
+        title += ", with standard errors"
+        for g in range(fit.k):
+            std_errs = errors.std_errs("density", g)
+            for name, row in zip(means.index, rows):
+                std_err = std_errs[f"mean({name})"]
+                mean = max(row[g], number(means.at[name, fit.components[g]], std_err), key=len)
+                row[g] = f"{mean} ({number(std_err, digits=2)})"
+    return _by_component(fit, title, means.index.tolist(), rows, "means")
 
 
 def _variances(part: Elliptical, params: Params) -> Array:

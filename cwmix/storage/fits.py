@@ -1,0 +1,78 @@
+"""A whole fit as the top-level fields of a file."""
+
+from cwmix.engine.race import Tally
+from cwmix.formula import Design
+from cwmix.results.estimate import Estimate
+from cwmix.results.fit import MixtureResults
+from cwmix.storage import options
+from cwmix.storage.fields import Content, Field, saved_label
+from cwmix.storage.model import read_model, write_model
+from cwmix.storage.selection import read_selection, write_selection
+from cwmix.storage.uncertainty import read_errors, write_errors
+
+_TOTALS = "llf", "doubt", "entropy", "nobs", "trimmed", "trimmed_x"
+_TOTALS_BY_COMPONENT = "sizes", "counts"
+_TALLY = "starts", "first_starts", "collapsed", "spikes"
+
+
+def write_fit(fit: MixtureResults) -> Content:
+    estimate = fit._estimate
+    # First, so that a user's own part is refused before any costly work.
+    model = write_model(estimate.model, estimate.params)
+    names = estimate.component_names
+    return {
+        "name": estimate.name,
+        "design": estimate.design.to_dict(),
+        "specs": options.write_specs(estimate.specs),
+        "settings": options.write_settings(estimate.settings),
+        "model": model,
+        "component_names": names and [saved_label(name) for name in names],
+        "classes": [saved_label(label) for label in estimate.classes],
+        "totals": {
+            **{name: estimate.totals[name] for name in (*_TOTALS, *_TOTALS_BY_COMPONENT)},
+            "n_units": estimate.n_units,
+            "n_missing": estimate.n_missing,
+        },
+        "search": {
+            "converged": estimate.converged,
+            "history": estimate.history,
+            **{name: getattr(estimate.tally, name) for name in _TALLY},
+        },
+        "notes": fit.notes,
+        "errors": write_errors(fit),
+        "selection": write_selection(fit._selection),
+    }
+
+
+def read_fit(field: Field) -> MixtureResults:
+    fit = MixtureResults(_read_estimate(field), None)
+    vars(fit)["_notes"] = list(field["notes"].texts())
+    vars(fit)["_stored_covariance"] = read_errors(field["errors"], fit)
+    if selection := field.optional("selection"):
+        vars(fit)["_selection"] = read_selection(selection, fit)
+    return fit
+
+
+def _read_estimate(field: Field) -> Estimate:
+    design = Design.from_dict(field["design"].value)
+    settings = options.read_settings(field["settings"])
+    model, params = read_model(field["model"], design, settings)
+    totals, search, names = field["totals"], field["search"], field.optional("component_names")
+    history = search["history"]
+    return Estimate(
+        design=design,
+        model=model,
+        params=params,
+        settings=settings,
+        totals={name: totals[name].number() for name in _TOTALS}
+        | {name: totals[name].positive((model.k,), or_zero=True) for name in _TOTALS_BY_COMPONENT},
+        n_units=float(totals["n_units"].positive(())),
+        n_missing=totals["n_missing"].whole(),
+        history=history.numbers((len(history.items()),), finite=False),
+        converged=search["converged"].flag(),
+        tally=Tally(**{name: search[name].whole() for name in _TALLY}),  # type: ignore[arg-type]
+        classes=field["classes"].labels(),
+        name=field["name"].text(),
+        component_names=names.labels(model.k) if names else None,
+        specs=options.read_specs(field["specs"], design.request),
+    )

@@ -1,0 +1,65 @@
+"""The options that a fit was asked for, from which it can be refitted."""
+
+from dataclasses import replace
+from typing import Any
+
+from cwmix.fitting.settings import Settings
+from cwmix.formula import Request
+from cwmix.specs import Density, Regression
+from cwmix.storage.fields import Content, Field
+from cwmix.storage.structures import read_structure, write_structure
+
+# Threads and progress bars belong to a machine, not to a model.
+_CHECKED = "criterion", "missing", "trim", "trim_x", "n_init", "max_iter", "tol", "random_state"
+# A column's name, true for values that were given directly, or null.
+_BY_ROW = "weights", "known", "init"
+
+
+def write_settings(settings: Settings) -> Content:
+    return {name: getattr(settings, name) for name in (*_CHECKED, *_BY_ROW, "max_ratio")}
+
+
+def read_settings(field: Field) -> Settings:
+    given = {name: field[name].value for name in (*_CHECKED, *_BY_ROW)}
+    for name in _BY_ROW:
+        valid = given[name] is None or given[name] is True or isinstance(given[name], str)
+        field[name].require(valid, "a column's name, true or null")
+    ratios = field["max_ratio"].items(2)
+    bounds = [None if each.value is None else each.number(finite=False) for each in ratios]
+    return Settings.checked(**given, max_ratio=bounds)
+
+
+def write_specs(specs: tuple[Any, ...]) -> Content:
+    """The formulas are the design's, so they are not repeated."""
+    content: Content = {"regression": None, "density": None}
+    for spec in specs:
+        both = {"dof": spec.dof, "common": bool(spec.common)}
+        if isinstance(spec, Regression):
+            own: Content = {"family": spec.family, "link": spec.link, "variance": spec.variance}
+            content["regression"] = own | both
+        else:
+            own = {"density": spec.density, "covariance": write_structure(spec.covariance)}
+            content["density"] = own | both
+    return content
+
+
+def read_specs(field: Field, request: Request) -> tuple[Any, ...]:
+    specs: list[Any] = []
+    if saved := field.optional("regression"):
+        family, link = saved["family"].text(), saved["link"].text()
+        variance = saved["variance"].choice(("free", "equal"))
+        regression = Regression(
+            request.regression or "", family, link, "free", request.shared, *_both(saved)
+        )
+        # One of several candidates may pair variance="equal" with a family that ignores it.
+        specs.append(replace(regression.expand()[0], variance=variance))
+    if saved := field.optional("density"):
+        laws, structure = saved["density"].value, read_structure(saved["covariance"])
+        saved["density"].require(isinstance(laws, str | dict), "a law, or one for each variable")
+        specs += Density(request.variables, laws, structure, *_both(saved)).expand()
+    return tuple(specs)
+
+
+def _both(field: Field) -> tuple[Any, bool]:
+    dof = field["dof"].value
+    return tuple(dof) if isinstance(dof, list) else dof, field["common"].flag()
