@@ -1,0 +1,129 @@
+"""Refitting a model to replicates of its data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Block, Dataset
+from cwmix.engine.model import reorder
+from cwmix.engine.pilots import Pilots
+from cwmix.engine.search import Effort, Search
+from cwmix.engine.spikes import allowance
+from cwmix.inference import quantities
+from cwmix.inference.intervals import critical_value
+from cwmix.parts.protocol import Params
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.resampling.replicates import Unusable
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
+
+_MATCHING_ROWS = 2000
+_SHOWN = 40
+
+
+class Refitter:
+    """Gives the reported quantities of a refit, its components matched to the fit's."""
+
+    def __init__(self, estimate: Estimate, source: Dataset, membership: Membership) -> None:
+        self.estimate = estimate
+        self._n_rows = max(float(estimate.totals["nobs"]), source.n_rows)
+        self._was_thin = self._is_thin(estimate.params)
+        self._sample = source.sample(_MATCHING_ROWS, np.random.default_rng(0))
+        placed = membership(self._sample)
+        self._members = placed.posterior * placed.weight
+        self._rank = self._design_rank(source.whole)
+
+    def __call__(self, source: Dataset, effort: Effort) -> Array:
+        model = self.estimate.model
+        # Without a rare level, its coefficient would stay where it started and seem certain.
+        if self._design_rank(source.whole) < self._rank:
+            raise Unusable
+        search = Search(model, Pilots(source, effort.seed), effort)
+        params = search.from_params(self.estimate.params).params
+        if self._is_thin(params) and not self._was_thin:
+            raise Unusable
+        return quantities(model, self._matched(params), self.estimate.design)[1][0]
+
+    def _matched(self, params: list[Params]) -> list[Params]:
+        """In the order that puts most of the original rows in the same components."""
+        from scipy.optimize import linear_sum_assignment
+
+        posterior = np.nan_to_num(Membership(self.estimate.model, params)(self._sample).posterior)
+        overlap = self._members @ posterior.T
+        if self._sample.known is not None:
+            # A component that stands for a known label can't trade places.
+            codes = np.array(self.estimate.model.classes or range(len(overlap)))
+            overlap += np.diag(codes < len(self.estimate.classes)) * overlap.sum()
+        return reorder(params, linear_sum_assignment(overlap, maximize=True)[1])
+
+    def _is_thin(self, params: list[Params]) -> bool:
+        return bool(allowance(self.estimate.model, params, self._n_rows)[0] > 0)
+
+    def _design_rank(self, block: Block) -> int:
+        matrices = [
+            part.coding.predictors(block.rows)
+            for part in self.estimate.model.parts
+            if isinstance(part, RegressionPart)
+        ]
+        if block.rows.concomitant is not None:
+            matrices.append(self.estimate.model.parts[0].encode(block.rows).values)
+        known = [np.nan_to_num(matrix) for matrix in matrices]
+        return sum(int(np.linalg.matrix_rank(x @ x.T, hermitian=True)) for x in known)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """Estimates from refits to bootstrap samples.
+
+    Attributes
+    ----------
+    params : DataFrame
+        A row per refit, with the columns of the fit's `params`.
+    estimate : Series
+        The fit's own `params`.
+    kind : str
+        "nonparametric" or "parametric".
+    n_failed : int
+        How many samples could not be fitted, and were replaced by others.
+    """
+
+    params: pd.DataFrame
+    estimate: pd.Series
+    kind: str
+    n_failed: int
+
+    @property
+    def n_boot(self) -> int:
+        """The number of refits that succeeded."""
+        return len(self.params)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard deviations of the refits' estimates."""
+        return self.params.std().rename("std_err")
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the refits' estimates."""
+        return self.params.cov()
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Percentile intervals of level 1 - `alpha`."""
+        critical_value(alpha)
+        # Of B draws, the j-th has on average j / (B + 1) of their law below it.
+        ends = np.quantile(self.params, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        return pd.DataFrame(ends.T, self.estimate.index, ["ci_lower", "ci_upper"])
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row per estimate, with its standard error, its bias and its percentile interval."""
+        bias = self.params.mean() - self.estimate
+        table = self.estimate.to_frame().assign(std_err=self.bse, bias=bias)
+        return table.assign(**self.conf_int(alpha)).reset_index()
+
+    def __repr__(self) -> str:
+        table = self.tidy().to_string(index=False, max_rows=_SHOWN, float_format="{:.4g}".format)
+        return (
+            f"{self.kind.capitalize()} bootstrap: {self.n_boot} refits, {self.n_failed} failed; "
+            f"95% percentile intervals\n{table}"
+        )

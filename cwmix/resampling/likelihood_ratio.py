@@ -1,0 +1,75 @@
+"""The parametric bootstrap test of k components against k + 1."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Dataset
+from cwmix.engine.pilots import Pilots
+from cwmix.engine.search import Effort, Search
+from cwmix.errors import InputError
+from cwmix.fitting.assembly import Assembler
+from cwmix.fitting.observations import Observations
+from cwmix.results.estimate import Estimate
+
+# Statistics this close are tied: the searches stop short of their optima by less.
+_TIE = 1e-4
+
+
+class LikelihoodRatio:
+    """Twice the gain from one more component, by the same two searches on any data."""
+
+    def __init__(self, estimate: Estimate, observations: Observations) -> None:
+        if estimate.model.two_step:
+            raise InputError(
+                "bootstrap_lrt compares maximised likelihoods, and a fit with trim_x maximises "
+                "none. Use trim alone."
+            )
+        # Searches take a component's position for its code in `known`.
+        ordered = estimate.reordered(np.argsort(estimate.model.classes or range(estimate.model.k)))
+        self.smaller, self.start = replace(ordered.model, classes=None), ordered.params
+        assembler = Assembler(estimate.design, observations, estimate.settings)
+        assembler.reuse(estimate.design, estimate.model)
+        larger = assembler.model(estimate.specs, estimate.model.k + 1)
+        self.larger = replace(larger, trimming=estimate.model.trimming)
+
+    def __call__(self, source: Dataset, effort: Effort) -> float:
+        pilots = Pilots(source, effort.seed)
+        null = Search(self.smaller, pilots, effort).run([(self.smaller, self.start)])
+        rival = Search(self.larger, pilots, effort).run([(self.smaller, null.params)])
+        # The larger model contains the smaller, so it can always do as well.
+        return max(2.0 * float(rival.history[-1] - null.history[-1]), 0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapTest:
+    """A likelihood-ratio test of `k` components against one more.
+
+    Attributes
+    ----------
+    k : int
+    statistic : float
+        Twice the gain in log-likelihood on the data.
+    draws : ndarray
+        The same on data simulated from the fit with `k` components.
+    n_failed : int
+        How many simulated sets could not be fitted, and were replaced by others.
+    """
+
+    k: int
+    statistic: float
+    draws: Array
+    n_failed: int
+
+    @property
+    def p_value(self) -> float:
+        """The share of statistics, the observed one included, that are at least as large."""
+        return (1 + int((self.draws >= self.statistic - _TIE).sum())) / (1 + len(self.draws))
+
+    def __repr__(self) -> str:
+        return (
+            f"Bootstrap likelihood-ratio test of k={self.k} against k={self.k + 1}: "
+            f"statistic={self.statistic:.3f}, p_value={self.p_value:.3g} "
+            f"({len(self.draws)} draws, {self.n_failed} failed)"
+        )

@@ -1,0 +1,121 @@
+"""Bootstrap data sets, and running a calculation on enough of them."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cwmix.arrays import Array, tree_map
+from cwmix.engine.blocks import Block, Dataset
+from cwmix.engine.rows import Rows
+from cwmix.engine.search import Effort, NoSurvivor
+from cwmix.errors import CwmixWarning, FitError
+from cwmix.fitting.observations import Observations
+from cwmix.fitting.progress import Progress
+from cwmix.fitting.settings import Settings
+from cwmix.resampling import training
+from cwmix.resampling.sampler import Roles, Sampler
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
+
+Result = TypeVar("Result")
+Replicator = Callable[[np.random.Generator], Block]
+# Per unit of weight. What is left to gain is then far below the sampling error.
+_TOLERANCE = 1e-8
+_FEWEST_RETRIES = 20
+
+
+class Unusable(Exception):
+    """A replicate can't give what is wanted of it."""
+
+
+def resampler(source: Dataset) -> Replicator:
+    """Units drawn with replacement, as many as the weights stand for."""
+    whole, count = source.whole, max(round(source.total_weight), 1)
+    chances = whole.unit_weights / source.total_weight
+
+    def draw(rng: np.random.Generator) -> Block:
+        counts = rng.multinomial(count, chances)
+        drawn = np.flatnonzero(counts)
+        return whole.take(drawn).reweighted(counts[drawn].astype(float))
+
+    return draw
+
+
+def simulator(estimate: Estimate, observations: Observations, membership: Membership) -> Replicator:
+    """Draws from the fit, with the data's gaps, and labels known for the same units.
+
+    The model says nothing about trimmed units, so they stay as they are.
+    """
+    source = observations.source
+    units = training.repeats(source)
+    block = source.whole.take(units)
+    weights = None if source.whole_weights else block.weights
+    pool = training.located(source.whole, training.frame_positions(observations)).take(units)
+    sampler = Sampler(Roles(estimate), *training.rows_of(pool, observations.frame), as_data=False)
+    kept = np.concatenate(source.map(lambda own: membership(own).weight))
+    # Of the copies of a unit that was trimmed in part, as many are held as were trimmed.
+    copy = np.arange(len(units)) - np.searchsorted(units, units)
+    held = copy + 0.5 * (1.0 if weights is None else weights) > kept[units]
+    codes = np.array(estimate.model.classes or range(estimate.model.k))
+
+    def draw(rng: np.random.Generator) -> Block:
+        labels, rows = sampler.draw(rng)
+        known = block.known
+        if known is not None:
+            known = np.where((known < 0) | held, known, codes[labels])
+        return Block(_masked(rows, block.rows, block.to_rows(held)), block.sizes, weights, known)
+
+    return draw
+
+
+def replicate(
+    calculate: Callable[[Dataset, Effort], Result],
+    replicator: Replicator,
+    count: int,
+    settings: Settings,
+    seed: int,
+) -> tuple[list[Result], int]:
+    """Results for `count` replicates, and how many others failed and were replaced."""
+    results: list[Result] = []
+    failures = 0
+    with Progress(count, settings.progress) as progress:
+        effort = refit_effort(settings, tick=progress.note_pass)
+        while len(results) < count and failures < max(count, _FEWEST_RETRIES):
+            rng = np.random.default_rng([seed, len(results) + failures])
+            source = Dataset(replicator(rng), split=settings.trim_x is None)
+            try:
+                results.append(calculate(source, effort))
+                progress.note_fit()
+            except (NoSurvivor, Unusable):
+                failures += 1
+    if len(results) < count:
+        message = (
+            f"{failures} refits failed and only {len(results)} of {count} succeeded: components "
+            "collapsed, or a rare level was not drawn. Try a smaller k, max_ratio, merging rare "
+            "levels, or the parametric bootstrap."
+        )
+        if len(results) < 2:
+            raise FitError(message)
+        warnings.warn(message, CwmixWarning, stacklevel=3)
+    return results, failures
+
+
+def refit_effort(settings: Settings, **more: Any) -> Effort:
+    return replace(settings.effort(**more), tol=max(settings.tol, _TOLERANCE))
+
+
+def _masked(drawn: Rows, observed: Rows, held: Array) -> Rows:
+    """`drawn`, but as `observed` in its gaps and in the `held` rows."""
+
+    def mask(old: Array, new: Array) -> Array:
+        return np.where(held | np.isnan(old), old, new)
+
+    arrays = {
+        name: tree_map(mask, old, getattr(drawn, name))
+        for name in ("response", "predictors", "offset", "variables", "columns")
+        if (old := getattr(observed, name)) is not None
+    }
+    return replace(observed, **arrays)
