@@ -45,7 +45,7 @@ def read_weights(value: Any, frame: pd.DataFrame) -> Array:
     if len(bad):
         raise InputError(
             f"weights must be finite and not negative, but it is {weights[bad[0]]:g} in "
-            f"{name_rows(frame.index[bad])}."
+            f"{name_rows(frame.index[bad], len(bad))}."
         )
     return weights
 
@@ -61,10 +61,17 @@ def read_labels(option: str, column: Any) -> tuple[Array, pd.Index]:
     return codes, pd.Index(list(labels), tupleize_cols=False)
 
 
-def name_rows(index: pd.Index) -> str:
+def codes_in(labels: pd.Index, column: pd.Series) -> Array:
+    """The position of each value among `labels`, or -1."""
+    codes, distinct = pd.factorize(column)
+    return np.r_[labels.get_indexer(pd.Index(list(distinct), tupleize_cols=False)), -1][codes]
+
+
+def name_rows(index: Any, count: int) -> str:
+    """Names `count` rows by the first few of their labels."""
     shown = ", ".join(map(str, index[:5]))
-    more = f" and {len(index) - 5:,} more" if len(index) > 5 else ""
-    return f"row{'s' * (len(index) > 1)} {shown}{more}"
+    more = f" and {count - 5:,} more" if count > 5 else ""
+    return f"row{'s' * (count > 1)} {shown}{more}"
 
 
 def _by_index(option: str, value: Any, index: pd.Index, keep: Array | None) -> Any:

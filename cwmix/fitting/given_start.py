@@ -1,22 +1,29 @@
 """The one start that `init` asks for."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cwmix.arrays import Array
-from cwmix.engine.blocks import Block
+from cwmix.engine.blocks import Block, Source
 from cwmix.engine.model import Model
-from cwmix.engine.passes import log_joint, normalize, settle
+from cwmix.engine.passes import settle
 from cwmix.errors import InputError
-from cwmix.fitting.columns import aligned, read_labels
-from cwmix.fitting.observations import Observations
+from cwmix.fitting.columns import aligned, codes_in, read_labels
+from cwmix.fitting.observations import Observations, observe_new
 from cwmix.formula import Design
 from cwmix.parts.protocol import Params
 from cwmix.results.base import FitBase
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
 
 Responsibilities = Callable[[Block], Array]
+# The name under which a partition's rows carry their start; no column of a user's has it.
+_START = "\0start"
 
 
 def given_start(
@@ -28,16 +35,70 @@ def given_start(
         if earlier.design.to_dict() == design.to_dict():
             if model.contains(earlier.model):
                 return model.adopt(earlier.model, earlier.params)
-            prepared = earlier.model.prepare(earlier.params)
-
-            def posterior(block: Block) -> Array:
-                joint = log_joint(earlier.model, prepared, block)[0]
-                normalize(joint)
-                return joint
-
-            return settle(model, observations.source, posterior, 1)
-        init = init.predict_proba(observations.frame).fillna(0.0)  # type: ignore[attr-defined]
+            source = observations.source
+            kept = partial(_kept_posterior, _membership(earlier, source))
+            return settle(model, source, lambda block: kept(block)[None], 1)
+    if not isinstance(observations, Observations):
+        source = observations.carrying(_START, _partition_start(init, model.k, observations))
+        return settle(model, source, lambda block: _by_unit(block, block.rows.columns[_START]), 1)
+    if isinstance(init, FitBase):
+        init = _from_fit(init, observations)(observations).T
     return settle(model, observations.source, responsibilities(init, model.k, observations), 1)
+
+
+def _membership(earlier: Estimate, source: Source) -> Membership:
+    trimming = earlier.model.trimming and replace(earlier.model.trimming, x_share=None)
+    return Membership(replace(earlier.model, trimming=trimming), earlier.params, source)
+
+
+def _kept_posterior(membership: Membership, block: Block) -> Array:
+    """Rows that an earlier fit trims get no share, or its outliers would spoil the start."""
+    placed = membership(block)
+    return placed.posterior * (placed.weight > 0)
+
+
+def _from_fit(fit: Any, observations: Any) -> Callable[[Observations], Array]:
+    """The way to a piece's `(k, rows)` posteriors under a fit with another design."""
+    earlier, membership = fit._estimate, None
+    fit = type(fit)(earlier, None)  # Its training rows need not travel to workers.
+    read = partial(observe_new, earlier.design, gaps=earlier.design.request.missing == "em")
+    if earlier.model.trimming:
+        membership = _membership(earlier, observations.source_as(read))
+
+    def posteriors(own: Observations) -> Array:
+        if membership is None:
+            found = fit.predict_proba(own.frame)
+        else:
+            found = read(own.frame).rowwise(
+                lambda block: block.to_rows(_kept_posterior(membership, block)), fit.components
+            )
+        return found.fillna(0.0).to_numpy()[own.keep].T
+
+    return posteriors
+
+
+def _partition_start(init: Any, k: int, observations: Any) -> Callable[[Observations], Array]:
+    """The way to the `(k, rows)` start of a partition, from an earlier fit or a column's name."""
+    if isinstance(init, FitBase):
+        return _from_fit(init, observations)
+    labels = _start_labels(observations.labels_in("init", init), k)
+    return lambda own: _indicators(labels, own.frame[init][own.keep])
+
+
+def _start_labels(given: pd.Series, k: int) -> pd.Index:
+    # A trimmed fit's labels can start another.
+    labels = read_labels("init", given.mask(given.isin([-1]) & (given.nunique() > k)))[1]
+    _check_count(len(labels), k, "distinct labels")
+    return labels
+
+
+def _indicators(labels: pd.Index, given: pd.Series) -> Array:
+    return (codes_in(labels, given) == np.arange(len(labels))[:, None]).astype(float)
+
+
+def _by_unit(block: Block, by_row: Array) -> Array:
+    summed = block.to_units(by_row)
+    return (summed / np.maximum(summed.sum(0), 1.0))[None]
 
 
 def _check_count(found: int, k: int, what: str) -> None:
@@ -49,10 +110,7 @@ def responsibilities(init: Any, k: int, observations: Observations) -> Responsib
     """From labels, of which some may be missing or -1, or from a posterior matrix."""
     given = aligned("init", init, observations.frame, observations.keep)
     if given.ndim == 1:
-        # A trimmed fit's labels can start another.
-        codes, labels = read_labels("init", given.mask(given.isin([-1]) & (given.nunique() > k)))
-        _check_count(len(labels), k, "distinct labels")
-        matrix = (codes == np.arange(k)[:, None]).astype(float)
+        matrix = _indicators(_start_labels(given, k), given)
     else:
         _check_count(given.shape[1], k, "columns")
         try:
@@ -64,7 +122,5 @@ def responsibilities(init: Any, k: int, observations: Observations) -> Responsib
                 "As a matrix, init must hold posteriors: numbers from 0, and no column all 0."
             )
         matrix = matrix / np.maximum(matrix.sum(0), 1e-300)
-    whole = observations.source.whole
-    by_unit = whole.to_units(observations.in_source_order(matrix))
-    by_unit = by_unit / np.maximum(by_unit.sum(0), 1.0)
-    return lambda block: by_unit[None, :, block.span]
+    by_unit = _by_unit(observations.source.whole, observations.in_source_order(matrix))
+    return lambda block: by_unit[:, :, block.span]

@@ -1,5 +1,6 @@
 """A frame's rows as the engine's source, and the way back to the user's index."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +16,48 @@ from cwmix.errors import InputError
 from cwmix.fitting.columns import aligned, name_rows, read_labels, read_weights
 from cwmix.fitting.settings import Settings
 from cwmix.formula import Design, Request, Table, as_frame, learn_design
+from cwmix.formula.frames import is_dask_frame
 from cwmix.limits import MAX_FACTOR_LEVELS
 
 
+class Observed(ABC):
+    """Rows in memory or in the partitions of a Dask DataFrame, where results are lazy."""
+
+    @abstractmethod
+    def each(self, function: Callable[["Observations"], Any]) -> list[Any]:
+        """`function` of each piece that can be in memory at once; some may have no rows."""
+
+    @abstractmethod
+    def verify(self, check: Callable[["Observations"], None]) -> None:
+        """Have `check` see every piece before a result is made from it."""
+
+    @abstractmethod
+    def rowwise(self, function: Callable[[Block], Array], columns: Sequence[Any]) -> Any:
+        """`function` gives `(columns, rows)` of a block; the result is on the user's index."""
+
+    @abstractmethod
+    def collected(self, table: Any) -> pd.DataFrame:
+        """Some rows of a `rowwise` result, in memory."""
+
+    def largest(self, variable: str) -> float:
+        def own_largest(own: Observations) -> float:
+            return float(np.fmax.reduce(own.rows.variables[variable], initial=-np.inf))
+
+        return max(self.each(own_largest))
+
+    def offenders(self, wrong: Callable[[Rows], Array]) -> str | None:
+        """Names the rows for which `wrong` holds, if there are any."""
+
+        def first_few(own: Observations) -> tuple[int, list[Any]]:
+            found = np.flatnonzero(own.in_user_order(wrong(own.rows)))
+            return len(found), list(own.index[found[:5]]) if len(found) else []
+
+        counts, labels = zip(*self.each(first_few))
+        return name_rows(sum(labels, []), sum(counts)) if any(counts) else None
+
+
 @dataclass(frozen=True, eq=False)
-class Observations:
+class Observations(Observed):
     """The rows of `frame` that `keep` marks. The source holds them sorted by group."""
 
     source: Dataset
@@ -43,8 +81,13 @@ class Observations:
         """Rows from which scales and the like may be learned."""
         return self.source.whole.rows
 
+    def each(self, function: Callable[["Observations"], Any]) -> list[Any]:
+        return [function(self)]
+
+    def verify(self, check: Callable[["Observations"], None]) -> None:
+        check(self)
+
     def rowwise(self, function: Callable[[Block], Array], columns: Sequence[Any]) -> pd.DataFrame:
-        """`function` gives `(columns, rows)` of a block; the result is on the user's index."""
         values = np.empty((len(columns), 0))
         if self.source.n_rows:
             values = self.in_user_order(np.concatenate(self.source.map(function), axis=1))
@@ -61,26 +104,21 @@ class Observations:
         return pd.DataFrame(values.T, self.group_labels, columns)
 
     def collected(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Some rows of a `rowwise` result, in memory."""
         return table
-
-    def largest(self, variable: str) -> float:
-        return float(np.nanmax(self.rows.variables[variable]))
 
     def crosstab(self, truth: Any, labels: pd.Series, k: int) -> tuple[Array, pd.Index]:
         """Weighted counts of `truth` by label, with label -1 last, and the classes."""
         column = aligned("truth", truth, self.frame, self.keep)
         codes, classes = read_labels("truth", column)
-        if not 0 < len(classes) <= MAX_FACTOR_LEVELS:
-            raise InputError(
-                f"truth has {len(classes):,} classes among the rows used; it needs from 1 to "
-                f"{MAX_FACTOR_LEVELS:,}."
-            )
+        check_classes(classes)
         whole = self.source.whole
-        weights = self.in_user_order(whole.to_rows(whole.unit_weights)) * (codes >= 0)
-        cells = np.maximum(codes, 0) * (k + 1) + labels.to_numpy(int) % (k + 1)
-        counts = np.bincount(cells, weights, len(classes) * (k + 1))
-        return counts.reshape(-1, k + 1), classes.rename(column.name or "truth")
+        weights = self.in_user_order(whole.to_rows(whole.unit_weights))
+        counts = count_pairs(codes, len(classes), labels, k, weights)
+        return counts, classes.rename(column.name or "truth")
+
+    def source_as(self, read: Callable[[pd.DataFrame], "Observations"]) -> Dataset:
+        """The same frame, read in another way."""
+        return read(self.frame).source
 
     def in_user_order(self, values: Array) -> Array:
         if self.order is None:
@@ -92,14 +130,27 @@ class Observations:
     def in_source_order(self, values: Array) -> Array:
         return values if self.order is None else values[..., self.order]
 
-    def offenders(self, wrong: Callable[[Rows], Array]) -> str | None:
-        """Names the rows for which `wrong` holds, if there are any."""
-        mask = wrong(self.rows)
-        return name_rows(self.index[self.in_user_order(mask)]) if mask.any() else None
+
+def check_classes(classes: pd.Index) -> None:
+    if not 0 < len(classes) <= MAX_FACTOR_LEVELS:
+        raise InputError(
+            f"truth has {len(classes):,} classes among the rows used; it needs from 1 to "
+            f"{MAX_FACTOR_LEVELS:,}."
+        )
 
 
-def observe(data: Any, request: Request, settings: Settings) -> tuple[Design, Observations]:
-    """Learn the design from training data."""
+def count_pairs(codes: Array, size: int, labels: pd.Series, k: int, weights: Array | None) -> Array:
+    """`(size, k + 1)` weighted counts by class code and label, leaving out code -1."""
+    cells = (codes + 1) * (k + 1) + labels.to_numpy(int) % (k + 1)
+    return np.bincount(cells, weights, (size + 1) * (k + 1)).reshape(-1, k + 1)[1:]
+
+
+def observe(data: Any, request: Request, settings: Settings) -> tuple[Design, Any]:
+    """Learn the design from training data, and give their `Observations` or Dask counterpart."""
+    if is_dask_frame(data):
+        from cwmix.distributed.observations import observe_partitions
+
+        return observe_partitions(data, request, settings)
     frame = as_frame(data)
     weights = None if settings.weights is None else read_weights(settings.weights, frame)
     design, table = learn_design(frame, request, weights)
@@ -115,8 +166,12 @@ def observe(data: Any, request: Request, settings: Settings) -> tuple[Design, Ob
     )
 
 
-def observe_new(design: Design, data: Any, **parts: bool) -> Observations:
+def observe_new(design: Design, data: Any, **parts: bool) -> Any:
     """New data under a learned design; `parts` are the switches of `Design.build`."""
+    if is_dask_frame(data):
+        from cwmix.distributed.observations import observe_new_partitions
+
+        return observe_new_partitions(design, data, **parts)
     frame = as_frame(data)
     table = design.build(frame, **parts)
     block, order = make_block(design, table)

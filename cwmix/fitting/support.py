@@ -1,7 +1,5 @@
 """Checks that the data can be modelled as asked."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cwmix.arrays import Array, leaves
@@ -36,11 +34,13 @@ def check_response(design: Design, family: Family, observations: Observations) -
 
     def outside(rows: Rows) -> Array:
         assert rows.response is not None
-        return (~family.allows(rows.response) & ~np.isnan(rows.response)).any(0)
+        return np.asarray((~family.allows(rows.response) & ~np.isnan(rows.response)).any(0))
+
+    def first_outside(own: Observations) -> Array:
+        return np.asarray(own.rows.response)[:, outside(own.rows)][:, :1]
 
     if offenders := observations.offenders(outside):
-        assert observations.rows.response is not None
-        found = observations.rows.response[:, outside(observations.rows)][:, :1].ravel()
+        found = np.hstack(observations.each(first_outside))[:, :1].ravel()
         raise InputError(
             f"family={family.name!r} takes {family.support}, but the response {name} is "
             f"{', '.join(f'{v:g}' for v in found) or 'otherwise'}"
@@ -71,21 +71,22 @@ def check_counts(part: Counts, observations: Observations) -> None:
 
 def check_new_rows(design: Design, model: Model, observations: Observations) -> None:
     """New rows must lie where the fitted model has a density."""
-    for part in model.parts:
-        if isinstance(part, RegressionPart) and observations.rows.response is not None:
-            check_response(design, part.family, observations)
-        elif isinstance(part, Counts):
-            check_counts(part, observations)
+
+    def check(own: Observations) -> None:
+        for part in model.parts:
+            if isinstance(part, RegressionPart) and own.rows.response is not None:
+                check_response(design, part.family, own)
+            elif isinstance(part, Counts):
+                check_counts(part, own)
+
+    observations.verify(check)
 
 
 def missing_regressors(design: Design, observations: Observations) -> list[str]:
     if design.request.missing != "em" or observations.rows.predictors is None:
         return []
-
-    def gap_in(column: int) -> Callable[[Rows], Array]:
-        return lambda rows: np.isnan(np.asarray(rows.predictors)[column])
-
-    return [name for name, j in design.linear.items() if observations.offenders(gap_in(j))]
+    found = observations.each(lambda own: np.isnan(np.asarray(own.rows.predictors)).any(1))
+    return [name for name, j in design.linear.items() if any(gaps[j] for gaps in found)]
 
 
 def refuse_missing_regressor(names: list[str], why: str) -> InputError:
@@ -108,7 +109,7 @@ def check_size(model: Model, design: Design, observations: Observations) -> None
             raise InputError(
                 f"k={k} needs as many groups, but {design.group} has {source.n_units}."
             )
-    elif k > 1 and k > (distinct := _distinct_rows(observations.rows, k)):
+    elif k > 1 and k > (distinct := _count_distinct(observations, k)):
         raise InputError(f"k={k} needs as many distinct rows, but the data have {distinct}.")
     values = len(design.variables) + bool(design.response) + len(design.request.columns)
     size = Pilots.size(model)
@@ -120,15 +121,23 @@ def check_size(model: Model, design: Design, observations: Observations) -> None
         )
 
 
-def _distinct_rows(rows: Rows, enough: int) -> int:
+def _count_distinct(observations: Observations, enough: int) -> int:
     """How many rows differ, or some number from `enough` up."""
+    found = _distinct_rows(observations.rows, enough)
+    if len(found) < enough and observations.rows.n != observations.source.n_rows:
+        found = found.union(*observations.each(lambda own: _distinct_rows(own.rows, enough)))
+    return len(found)
+
+
+def _distinct_rows(rows: Rows, enough: int) -> set[bytes]:
+    """The rows that differ, or `enough` of them."""
     arrays = [rows.response, rows.predictors, rows.offset, rows.concomitant]
     arrays += leaves([rows.variables, rows.columns])
     present = [array for array in arrays if array is not None]
     # The first few rows usually settle it.
     for end in (4 * enough, rows.n):
         table = np.nan_to_num(np.vstack([array[..., :end] for array in present]), nan=np.inf)
-        count = len({column.tobytes() for column in table.T})
-        if count >= enough:
+        found = {column.tobytes() for column in table.T}
+        if len(found) >= enough:
             break
-    return count
+    return set(list(found)[:enough])

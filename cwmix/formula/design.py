@@ -90,6 +90,15 @@ class Design:
         """Return the levels of a raw column, or None if the model reads it as a number."""
         return self.recipe.levels.get(column)
 
+    def columns_read(self, response: bool = True, regression: bool = True) -> list[str]:
+        """Name the raw columns that `build` needs, with the same switches."""
+        plan = self.recipe.plan
+        nodes = [*plan.concomitant.nodes, *plan.variables, *(plan.response if response else ())]
+        names = [*columns_of(nodes), *self.request.columns]
+        if regression:
+            names += [*self.predictor_columns, *self.offset_columns]
+        return list(dict.fromkeys(names))
+
     def build(
         self,
         frame: pd.DataFrame,
@@ -111,20 +120,16 @@ class Design:
         """
         frame = as_frame(frame)
         plan, schema = self.recipe.plan, self.recipe.schema
-        nodes = [*plan.concomitant.nodes, *plan.variables, *(plan.response if response else ())]
-        names = [*columns_of(nodes), *self.request.columns]
-        if regression:
-            names += [*self.predictor_columns, *self.offset_columns]
         raw = {
             name: read_column_as(get_column(frame, name), name, schema[name])
-            for name in dict.fromkeys(names)
+            for name in self.columns_read(response, regression)
         }
         strict = gap_rules(plan, self.request, schema, regression=regression) if gaps else raw
         keep = np.ones(len(frame), dtype=bool)
         for name in strict:
             if (found := raw[name].gaps()) is not None:
                 keep &= ~found
-        scope = Scope(raw, keep, schema, self.recipe.state)
+        scope = Scope(raw, keep, schema, self.recipe.state, frame.index)
         n_missing = len(frame) - scope.size
         return make_table(self, scope, frame, keep, n_missing, response, regression)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cwmix.errors import InputError
 from cwmix.formula.assemble import assemble
-from cwmix.formula.columns import ColumnType, RawColumn, learn_type, read_column
+from cwmix.formula.columns import ColumnType, RawColumn, learn_type, read_column, read_column_as
 from cwmix.formula.design import Design, Table, make_table
 from cwmix.formula.frames import get_column
 from cwmix.formula.plan import Plan, Request, columns_of, make_plan
@@ -30,11 +30,19 @@ class Reading:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, plan: Plan, request: Request, weights: np.ndarray | None
+        cls,
+        frame: pd.DataFrame,
+        plan: Plan,
+        request: Request,
+        weights: np.ndarray | None,
+        schema: dict[str, ColumnType] | None = None,
     ) -> "Reading":
+        """Read the columns as what they hold, or as `schema` says once that is known."""
         labels = _labels(plan, request)
         raw = {
             name: read_column(get_column(frame, name), name, factor=name in labels)
+            if schema is None
+            else read_column_as(get_column(frame, name), name, schema[name])
             for name in raw_names(plan, request)
         }
         gaps = {name: found for name in raw if (found := raw[name].gaps()) is not None}
@@ -85,7 +93,7 @@ def learn_design(
     raw, keep = reading.raw, reading.keep
     check_rows(plan, request, raw, reading.counts)
     schema = learn_schema(plan, request, raw, None if keep.all() else keep)
-    scope = LearningScope(raw, keep, schema, {})
+    scope = LearningScope(raw, keep, schema, {}, frame.index)
     scope.weights = None if weights is None else weights[keep]
     design = assemble(request, plan, scope)
     if weights is None:

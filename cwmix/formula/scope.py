@@ -24,6 +24,16 @@ def is_logical(node: Node, schema: Mapping[str, ColumnType]) -> bool:
     return schema[node.text].logical if node.is_column else node.head in LOGICAL_OPERATORS
 
 
+def no_rows(schema: Mapping[str, ColumnType]) -> dict[str, RawColumn]:
+    """Return empty columns of these types."""
+    return {
+        name: RawColumn(
+            np.empty(0) if kind.levels is None else Coded(np.empty(0, int), kind.levels)
+        )
+        for name, kind in schema.items()
+    }
+
+
 class Scope:
     """Evaluates expressions on the kept rows, with the types and state of a design."""
 
@@ -33,8 +43,10 @@ class Scope:
         keep: np.ndarray,
         schema: Mapping[str, ColumnType],
         state: dict[str, State],
+        index: Any = None,
     ) -> None:
-        self.raw, self.schema, self.state = raw, schema, state
+        """`index` labels the rows of `raw`, for messages."""
+        self.raw, self.schema, self.state, self.index = raw, schema, state, index
         self.size = int(np.count_nonzero(keep))
         self.rows = None if self.size == len(keep) else keep
         self._values: dict[str, Value] = {}
@@ -122,9 +134,13 @@ class Scope:
             f"{name} is {v.levels[v.codes[row]] if isinstance(v, Coded) else format(v[row], 'g')}"
             for name, v in inputs.items()
         )
+        where = shorten(example)
+        if self.index is not None:
+            label = self.index[row if self.rows is None else np.flatnonzero(self.rows)[row]]
+            where += f" (row {shorten(str(label))})"
         raise InputError(
             f"{shorten(node.text)!r} is infinite or undefined in {count(int(bad.sum()), 'row')}, "
-            f"first where {shorten(example)}. Drop those rows, set them to NaN, or change the term."
+            f"first where {where}. Drop those rows, set them to NaN, or change the term."
         )
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from cwmix.errors import InputError
 from cwmix.formula.assemble import assemble
-from cwmix.formula.columns import ColumnType, RawColumn
+from cwmix.formula.columns import ColumnType
 from cwmix.formula.design import Design
-from cwmix.formula.factors import CONTRAST_NAMES, Coded, Level, check_level_count
+from cwmix.formula.factors import CONTRAST_NAMES, Level, check_level_count
 from cwmix.formula.plan import Request, columns_of, make_plan
-from cwmix.formula.scope import Scope
+from cwmix.formula.scope import Scope, no_rows
 
 
 def design_to_dict(design: Design) -> dict[str, Any]:
@@ -40,19 +40,19 @@ def _rebuild(content: dict[str, Any]) -> Design:
     options |= {key: tuple(value) for key, value in options.items() if isinstance(value, list)}
     request = Request(**options)
     plan = make_plan(request, content["names"])
-    schema, raw = {}, {}
+    schema = {}
     for name in (*columns_of(plan.nodes), *request.columns):
         saved = content["schema"][name]
         levels = None if saved["levels"] is None else _levels(saved["levels"], name)
         schema[name] = ColumnType(bool(saved["logical"]), levels)
-        raw[name] = RawColumn(np.empty(0) if levels is None else Coded(np.empty(0, int), levels))
     for key, state in content["state"].items():
         if "levels" in state:
             _levels(state["levels"], key)
             if state["contrast"] not in CONTRAST_NAMES.values():
                 raise ValueError(f"{key} has unknown contrasts")
     # Evaluating on no rows puts all of the state to use.
-    return assemble(request, plan, Scope(raw, np.empty(0, bool), schema, content["state"]))
+    scope = Scope(no_rows(schema), np.empty(0, bool), schema, content["state"])
+    return assemble(request, plan, scope)
 
 
 def _levels(saved: Any, name: str) -> tuple[Level, ...]:

@@ -70,7 +70,7 @@ def _learn_poly(x: Values, degree: Any = 1, *, raw: bool = False) -> State:
     if (distinct := x.distinct(degree + 1)) <= degree:
         raise ValueError(f"degree {degree} needs more than the {distinct} distinct values found")
     # formulaic's recurrence, with weights, on a scale where high powers can't overflow.
-    state = _learn_scale(x) | {"degree": degree, "alpha": [], "norms2": []}
+    state: State = _learn_scale(x) | {"degree": degree, "alpha": [], "norms2": []}
     for _ in range(degree + 1):
         norm, moment = x.sum(partial(_next_polynomial_squared, state))
         state["norms2"].append(float(norm))

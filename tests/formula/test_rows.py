@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from cwmix.errors import InputError
 from tests.formula.helpers import learn, refusal, with_gaps
 
 
@@ -104,3 +105,9 @@ def test_new_rows_with_gaps(df):
     assert_array_equal(table.variables["z"], new.z)
     nothing = design.build(pd.DataFrame(dict.fromkeys(df, [None])))
     assert (nothing.predictors.shape, nothing.n_missing) == ((9, 0), 1)
+
+
+def test_an_undefined_value_is_named_by_its_row():
+    frame = pd.DataFrame({"y": [np.nan, 1, 2, 3], "x": [1, 2, 0, 4]}, list("abcd"))
+    with pytest.raises(InputError, match=r"x is 0 \(row c\)"):
+        learn(frame, "y ~ log(x)")

@@ -1,0 +1,142 @@
+"""Running a function on every partition of a Dask collection."""
+
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+from dask.base import get_scheduler
+from dask.task_spec import Task, TaskRef
+from threadpoolctl import ThreadpoolController
+
+# Results combined by one task. It is fixed so that sums don't depend on the scheduler.
+_FAN_IN = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """A collection's graph, optimised once so that a pass only has to add its own tasks.
+
+    Each method calls `function(partition, *extras)`, where `extras` are sequences with an entry
+    per partition, or other `Partitions`.
+    """
+
+    graph: dict[Any, Any]
+    keys: list[Any]
+    # An empty partition, and the index values that separate the partitions, if they are known.
+    meta: Any = None
+    divisions: tuple | None = None
+
+    @classmethod
+    def of(cls, collection: Any) -> "Partitions":
+        # Tuning merges partitions by which columns are read, and results must match the user's.
+        with dask.config.set({"optimization.tune.active": False}):
+            ready = collection.optimize()
+            graph = dict(ready.__dask_graph__())
+            return cls(graph, ready.__dask_keys__(), ready._meta, ready.divisions)
+
+    @classmethod
+    def reading(cls, frame: Any, names: Collection[str]) -> "Partitions":
+        """Only the columns with these names, so that the others are not even read."""
+        return cls.of(frame[[c for c in dict.fromkeys(frame.columns) if str(c) in names]])
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def then(self, function: Callable[..., Any], *extras: Any) -> "Partitions":
+        """The results, not yet computed."""
+        graph, name = dict(self.graph), _unique("cwmix")
+        columns: list[Sequence[Any]] = []
+        for extra in (self, *extras):
+            if isinstance(extra, Partitions):
+                graph.update(extra.graph)
+                extra = [TaskRef(key) for key in extra.keys]
+            columns.append(extra)
+        keys = [(name, i) for i in range(len(self))]
+        for key, *arguments in zip(keys, *columns, strict=True):
+            graph[key] = Task(key, _run, function, *arguments)
+        return Partitions(graph, keys)
+
+    def map(self, function: Callable[..., Any], *extras: Any) -> list[Any]:
+        results = self.then(function, *extras)
+        return list(scheduler()(results.graph, results.keys))
+
+    def fold(self, function: Callable[..., Any], combine: Callable[..., Any], *extras: Any) -> Any:
+        """The results, combined in order on the workers. Those that are None are left out."""
+        results = self.then(function, *extras)
+        graph, keys = results.graph, results.keys
+        while len(keys) > 1:
+            name = _unique("cwmix_combine")
+            runs = [keys[i : i + _FAN_IN] for i in range(0, len(keys), _FAN_IN)]
+            keys = [(name, i) for i in range(len(runs))]
+            for key, run in zip(keys, runs):
+                graph[key] = Task(key, _run, _combined, combine, *map(TaskRef, run))
+        return scheduler()(graph, keys)[0]
+
+    def collection(self, meta: Any, divisions: tuple | None = None) -> Any:
+        """These partitions as a lazy Dask collection."""
+        divisions = divisions or (None,) * (len(self) + 1)
+        return dd.from_graph(
+            _Graph(self.graph, self.keys), meta, divisions, self.keys, "cwmix_rows"
+        )
+
+
+def scheduler() -> Any:
+    """The `get` that computing a Dask DataFrame would use now."""
+    return get_scheduler(cls=dd.DataFrame)
+
+
+class _Graph(dict):
+    """A graph known by its keys, which spares Dask from hashing the data and models in it."""
+
+    def __init__(self, graph: dict[Any, Any], outputs: list[Any]) -> None:
+        super().__init__(graph)
+        self.outputs = outputs
+
+    def __dask_tokenize__(self) -> list[Any]:
+        return self.outputs
+
+
+class _OneBlasThread:
+    """The limit holds for a whole process, so the last task to finish is the one to lift it."""
+
+    def __init__(self) -> None:
+        self._lock, self._tasks = threading.Lock(), 0
+        self._controller = ThreadpoolController()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._tasks:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._tasks += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._tasks -= 1
+                if not self._tasks:
+                    self._limit.restore_original_limits()
+
+
+_BLAS = _OneBlasThread()
+
+
+def _run(function: Callable[..., Any], *arguments: Any) -> Any:
+    with np.errstate(all="ignore"), _BLAS.held():
+        return function(*arguments)
+
+
+def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return reduce(combine, present) if present else None
+
+
+def _unique(prefix: str) -> str:
+    return f"{prefix}-{uuid.uuid4().hex}"
