@@ -9,6 +9,8 @@ from cwmix.mixture import Mixture
 from cwmix.parts.protocol import Part
 from cwmix.results.fit import MixtureResults
 from cwmix.specs import Concomitant, Density, Regression
+from cwmix.storage import load
+from cwmix.trimming_curves import trimming_curves
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,4 +30,6 @@ __all__ = [
     "datasets",
     "fmd",
     "fmr",
+    "load",
+    "trimming_curves",
 ]

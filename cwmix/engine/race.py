@@ -15,7 +15,7 @@ from cwmix.engine.spikes import allowance
 # Gains per unit below which a start is close enough to its optimum to be ranked.
 SETTLED = 1e-6
 # A start is given up if this many times its recent gain would not catch the leader.
-_OPTIMISM = 8.0
+_OPTIMISM = 15.0
 # Every this many passes, the field may be cut by half.
 _HALF_LIFE = 5
 _FEWEST = 4

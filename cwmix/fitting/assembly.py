@@ -54,8 +54,11 @@ class Assembler:
                 parts.append(self._regression(spec, k))
             else:
                 parts += self._densities(spec, k) if isinstance(spec, Density) else [spec]
-        if k > 1 and all(part.common for part in parts[1:]):
-            raise InputError("Every part is common to all components, so they can't differ.")
+        if k > 1 and all(p.common or p.n_params(k) == p.n_params(1) for p in parts[1:]):
+            raise InputError(
+                "Every parameter is shared or common to all components, so they can't differ. "
+                "Leave some term out of shared, or use k=1."
+            )
         trimming = (
             Trimming(self.settings.trim, self.settings.trim_x) if self.settings.trims else None
         )

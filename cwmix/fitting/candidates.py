@@ -50,9 +50,9 @@ def request_for(alternatives: Sequence[Sequence[Any]], settings: Settings) -> Re
             "The values of density must agree on which variables are categorical: a probability "
             "and a density of the same variable can't be ranked together."
         )
-    for spec in (regression, concomitant):
+    for spec, example in ((regression, "formula='y ~ x'"), (concomitant, "concomitant='~ w'")):
         if spec and not isinstance(spec.formula, str):
-            raise InputError(f"A formula is text, such as 'y ~ x', not {spec.formula!r:.60}.")
+            raise InputError(f"A formula is text, as in {example}, not {spec.formula!r:.60}.")
     shared = regression and regression.shared
     named = settings.weights, settings.known, settings.init
     return Request(
@@ -80,8 +80,17 @@ def list_candidates(alternatives: Sequence[Sequence[Any]], k: Any) -> list[Candi
     count = sum(math.prod(map(len, each)) for each in choices) * len(ks)
     check_candidates(count, "k and the model options")
     models = [specs for each in choices for specs in itertools.product(*each)]
+    if any(getattr(spec, "dof", None) is not None for spec in models[0]) and not any(
+        _is_heavy(spec) for specs in models for spec in specs
+    ):
+        raise InputError("dof needs a t part. Add family='t' or density='t', or leave it out.")
     names = _names(models)
     return [Candidate(name, specs, k) for name, specs in zip(names, models) for k in ks]
+
+
+def _is_heavy(spec: Any) -> bool:
+    laws = spec.density if isinstance(spec, Density) else getattr(spec, "family", None)
+    return "t" in (laws.values() if isinstance(laws, dict) else [laws])
 
 
 def _only(parts: Sequence[Any], kind: type) -> Any:

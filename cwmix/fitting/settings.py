@@ -101,6 +101,12 @@ def _n_init(value: Any) -> int:
     return int(within("n_init", count, 1, _MOST_STARTS, f"at most {_MOST_STARTS:,}"))
 
 
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"progress={value!r} must be True, False, or None for a bar on long work.")
+    return bool(value)
+
+
 _CHECKS: dict[str, Any] = {
     "criterion": lambda value: one_of("criterion", str(value).lower(), CRITERIA),
     "missing": lambda value: one_of("missing", value, ("drop", "raise", "em")),
@@ -112,5 +118,5 @@ _CHECKS: dict[str, Any] = {
     "tol": lambda value: within("tol", value, 0.0, 1e6, "a number from 0"),
     "random_state": seed_of,
     "n_jobs": _n_jobs,
-    "progress": bool,
+    "progress": _flag,
 }
