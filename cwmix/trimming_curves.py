@@ -50,7 +50,8 @@ class TrimmingCurves:
         ax, entries = style.axes(ax), []
         for i, (k, rows) in enumerate(self.table.groupby("k")):
             look = {"color": style.colour(i), "marker": style.marker(i), "ls": style.dashes(i)}
-            entries.append((*ax.plot(rows["trim"], rows["llf"], markersize=5, **look), f"k = {k}"))
+            (line,) = ax.plot(rows["trim"], rows["llf"], markersize=5, **look)
+            entries.append((line, f"k = {k}"))
         style.label(ax, "share trimmed", "trimmed log-likelihood")
         style.caption(ax, "Look for the least k and share past which more components gain little.")
         style.legend(ax, entries)

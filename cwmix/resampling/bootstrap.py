@@ -59,7 +59,8 @@ class Refitter:
         return reorder(params, linear_sum_assignment(overlap, maximize=True)[1])
 
     def _is_thin(self, params: list[Params]) -> bool:
-        return bool(allowance(self.estimate.model, params, self._n_rows)[0] > 0)
+        sizes = params[0]["share"] * self._n_rows
+        return bool(allowance(self.estimate.model, params, sizes)[0] > 0)
 
     def _design_rank(self, block: Block) -> int:
         matrices = [

@@ -209,7 +209,7 @@ class Imputer:
             return
         if len(rows.response) == 2:
             frame = with_trials(self.design, self._variants)
-            trials = np.sum(self.design.build(frame, gaps=True).response, axis=0)
+            trials = np.asarray(self.design.build(frame, gaps=True).response).sum(0)
             missing &= ~np.isnan(trials)
             trials = np.nan_to_num(trials)
         means = part.expected(params, rows)[0]

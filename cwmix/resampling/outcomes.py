@@ -107,7 +107,7 @@ def draw_custom(
         )
     drawn = part.sample(params, labels, rng)
     for name in part.columns:
-        if not isinstance(drawn, dict) or np.shape(drawn.get(name)) != labels.shape:
+        if not isinstance(drawn, dict) or np.shape(drawn.get(name, 0)) != labels.shape:
             raise InputError(
                 f"{kind}.sample must return a dict in which {name!r} has one value for each of "
                 f"the {len(labels):,} labels."

@@ -98,7 +98,7 @@ class Sampler:
         if self.design.concomitant_terms:
             self._concomitant = self.design.recipe.concomitant.fill(scope)
         if len(self.design.response) == 2:
-            self._trials = np.sum([scope.value(n) for n in self.design.recipe.plan.response], 0)
+            self._trials = _total(scope, self.design.recipe.plan.response)
             if ((self._trials < 0) | (self._trials % 1 > 0)).any():
                 raise InputError(
                     f"The trials of cbind({', '.join(self.design.response)}) must be whole "
@@ -159,15 +159,12 @@ class Sampler:
         side = self.design.recipe.plan.regression
         for node in _innermost_first([*side.nodes, *side.offsets]):
             if not node.is_column and not self._given.keys() >= set(node.columns) and valid.any():
-                value = self._scope(raw, valid).evaluate(node)
-                value = value.as_float() if isinstance(value, Coded) else value
-                valid[valid] = np.isfinite(np.atleast_2d(value)).all(0)
+                valid[valid] = _defined(self._scope(raw, valid), node)
         scope = self._scope(raw, valid)
-        offsets = [scope.value(node) for node in side.offsets]
         return replace(
             rows.take(np.flatnonzero(valid)),
             predictors=self.design.recipe.predictors.fill(scope),
-            offset=np.sum(offsets, 0) if offsets else None,
+            offset=_total(scope, side.offsets) if side.offsets else None,
         )
 
     def _with_response(
@@ -202,6 +199,21 @@ class Sampler:
 
     def _scope(self, raw: dict[str, RawColumn], keep: Array) -> Scope:
         return Scope(raw, keep.copy(), self.design.recipe.schema, self.design.recipe.state)
+
+
+def _total(scope: Scope, nodes: Iterable[Node]) -> Array:
+    return np.array([scope.value(node) for node in nodes]).sum(0)
+
+
+def _defined(scope: Scope, node: Node) -> Array:
+    """The rows in which an expression has a value, if its arguments have in all."""
+    if node.head == "cut":
+        x, edges = scope.evaluate(node.args[0]), np.array(scope.state[node.key]["edges"], float)
+        return (edges[0] <= x) & (x <= edges[-1])
+    value = scope.evaluate(node)
+    return np.isfinite(np.atleast_2d(value.as_float() if isinstance(value, Coded) else value)).all(
+        0
+    )
 
 
 def _innermost_first(nodes: Iterable[Node]) -> Iterator[Node]:
