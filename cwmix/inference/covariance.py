@@ -1,0 +1,169 @@
+"""From the information to the covariance of the reported quantities."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Source
+from cwmix.inference.charts import Local, batches, slopes
+from cwmix.inference.information import Information
+from cwmix.inference.numerical import Unavailable
+from cwmix.inference.reported import Listing
+from cwmix.linalg import eigh, inverse_cholesky
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
+
+# A direction is singular if uncertain membership leaves less than this share of its information.
+_LEAST_SHARE = 1e-5
+# A saved fit keeps the correlations of this many quantities, or of those outside the density.
+MOST_SAVED = 100
+_SINGULAR = (
+    "The information is singular or not positive definite: the parameters are not identified, "
+    "components coincide or are empty, or the fit is not at a maximum."
+)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    # (Q,): NaN where there is no error.
+    std_err: Array
+    # Some of the quantities, and a row for each such that `root @ root.T` is their correlation.
+    covered: Array
+    root: Array
+    # The like for the covariance of the mixing weights' coordinates, and their loose directions.
+    mixing_root: Array
+    mixing_loose: Array
+    notes: tuple[str, ...]
+
+    @classmethod
+    def absent(cls, size: int, why: str) -> "Covariance":
+        none = np.empty((0, 0))
+        note = f"No standard errors. {why} Use bootstrap()."
+        return cls(np.full(size, np.nan), np.empty(0, int), none, none, none, (note,))
+
+    def to_state(self, in_density: Array) -> dict[str, Any]:
+        """Flat float arrays and one string, of a size that doesn't grow with a large density."""
+        kept = ~in_density[self.covered] | (len(self.covered) <= MOST_SAVED)
+        small = replace(self, covered=self.covered[kept], root=_square(self.root[kept]))
+        arrays = {f.name: 1.0 * getattr(small, f.name).ravel() for f in fields(self)[:-1]}
+        # JSON has no NaN.
+        arrays["std_err"] = np.nan_to_num(self.std_err, nan=-1.0)
+        return {**arrays, "notes": "\n".join(self.notes)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Covariance":
+        std_err, covered, root, mixing, loose = (
+            np.asarray(state[f.name], float) for f in fields(cls)[:-1]
+        )
+        n, m = len(covered), round(len(mixing) ** 0.5)
+        return cls(
+            np.where(std_err < 0, np.nan, std_err),
+            covered.astype(int),
+            root.reshape(n, n),
+            mixing.reshape(m, m),
+            loose.reshape(len(loose) // max(m, 1), m),
+            tuple(state["notes"].split("\n")) if state["notes"] else (),
+        )
+
+
+def covariance_of(
+    estimate: Estimate, listing: Listing, source: Source, membership: Membership, sandwich: bool
+) -> Covariance:
+    try:
+        if estimate.model.trimming is not None:
+            raise Unavailable("Trimming chooses the rows by the estimates.")
+        if not estimate.converged:
+            raise Unavailable("The fit has not converged; a larger max_iter may help.")
+        return _Inversion(Information(estimate, source, membership), listing).result(sandwich)
+    except Unavailable as why:
+        return Covariance.absent(len(listing.keys), str(why))
+
+
+def along(gradients: Array, directions: Array) -> Array:
+    """Which `(n, size)` gradients change along any of the orthonormal `(r, size)` directions."""
+    return np.abs(gradients @ directions.T).sum(1) > 1e-3 * np.abs(gradients).max(1, initial=0.0)
+
+
+class _Inversion:
+    def __init__(self, information: Information, listing: Listing) -> None:
+        self.information, self.listing = information, listing
+        self.complete, self.observed, sums = information.observed()
+        if not np.isfinite(self.observed).all():
+            raise Unavailable("The likelihood has no derivatives here: a mean is at a bound.")
+        self.notes = [note for chart in information.charts for note in chart.notes]
+        # Loose directions are judged per row, so that the scale of the weights doesn't matter.
+        light = min(1.0, information.source.total_weight / information.source.n_units)
+        loose = []
+        for term, span, own in zip(information.terms, information.spans, sums):
+            matrices = self.complete[span, span] / light, self.observed[span, span] / light
+            directions, why = term.undetermined(own, *matrices)
+            loose.append(np.zeros((len(directions), information.size)))
+            loose[-1][:, span] = directions
+            self.notes += [why] * bool(len(directions))
+        self.mixing_loose, self.loose = loose[0][:, information.spans[0]], np.vstack(loose)
+
+    def result(self, sandwich: bool) -> Covariance:
+        root = self._root
+        if sandwich:
+            values, vectors = eigh(root.T @ self.information.score_variance() @ root)
+            root = root @ (vectors * np.sqrt(np.maximum(values, 0.0)))
+        size = len(self.listing.keys)
+        std_err, rows, first = np.full(size, np.nan), np.zeros((size, root.shape[1])), 0
+        for i, chart in enumerate(self.information.charts):
+            at, span = self.listing.rows(i), slice(first, first + chart.size)
+            first += chart.size
+            if not len(at):
+                continue
+            jacobian = self._jacobian(i, chart)
+            # Dividing first keeps the squares of huge or tiny units in range.
+            unit = np.abs(jacobian).max(1, keepdims=True, initial=1e-300)
+            own = (jacobian / unit) @ root[span]
+            length = np.linalg.norm(own, axis=1, keepdims=True)
+            rows[at] = own / np.maximum(length, 1e-300)
+            held = np.isnan(self.listing.shifted(i, chart.blanked)[0])
+            held |= along(jacobian, self.loose[:, span])
+            std_err[at] = np.where(held, np.nan, (length * unit)[:, 0])
+        covered = np.flatnonzero(~np.isnan(std_err))
+        notes = tuple(f"{note} Their errors are NaN; use bootstrap()." for note in self.notes)
+        mixing = _square(root[self.information.spans[0]])
+        return Covariance(std_err, covered, rows[covered], mixing, self.mixing_loose, notes)
+
+    @cached_property
+    def _root(self) -> Array:
+        """R such that R R' inverts the information, with the loose directions held fixed."""
+        complete, observed, free = self.complete, self.observed, np.eye(len(self.complete))
+        if len(self.loose):
+            # The complement is taken among the coordinates involved, to leave the rest unmixed.
+            involved = self.loose.any(0)
+            rest = np.linalg.svd(self.loose[:, involved])[2][len(self.loose) :]
+            free = np.hstack([free[:, ~involved], free[:, involved] @ rest.T])
+            complete, observed = free.T @ complete @ free, free.T @ observed @ free
+        if not len(complete):
+            return free
+        whitener = inverse_cholesky(complete)
+        if not (whitener.diagonal() ** 2 * complete.diagonal() < 1e13).all():
+            raise Unavailable(_SINGULAR)
+        shares, vectors = eigh(whitener @ observed @ whitener.T)
+        if not shares[0] > _LEAST_SHARE:
+            raise Unavailable(_SINGULAR)
+        return free @ whitener.T @ (vectors / np.sqrt(shares))
+
+    def _jacobian(self, part: int, chart: Local) -> Array:
+        n = len(self.listing.rows(part))
+        report = partial(self.listing.shifted, part)
+        each = np.size(chart.blanked.get("state", {}).get("covariance", 0)) if chart.spreads else n
+        pieces = [
+            slopes(lambda steps: report(chart.at(steps)), chart.size, some)
+            for some in batches(chart.size, max(n, each))
+        ]
+        return np.vstack([np.empty((0, n)), *pieces]).T
+
+
+def _square(root: Array) -> Array:
+    """A square matrix with the same `root @ root.T`."""
+    square = np.zeros((len(root), len(root)))
+    square[:, : min(root.shape)] = np.linalg.qr(root.T, mode="r").T
+    return square

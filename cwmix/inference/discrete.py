@@ -1,0 +1,149 @@
+"""Derivatives of the mixing weights and of discrete variables, in logs and logits."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from cwmix.arrays import Array, Tree
+from cwmix.engine.blocks import Block
+from cwmix.inference.charts import Local, components, count, number, placed
+from cwmix.inference.derivatives import Derivatives, Direct
+from cwmix.parts.concomitant.logit import Logit
+from cwmix.parts.density.discrete import Categorical, Counts
+from cwmix.parts.newton import flat_directions
+from cwmix.parts.protocol import Params, Part
+
+# An expected count below this is on its way to zero.
+_NO_COUNT = 1e-3
+
+
+class Mixing(Derivatives):
+    """Logits against component 0. Plain proportions are a logit model with only an intercept."""
+
+    per_group = True
+
+    def __init__(self, part: Part, params: Params) -> None:
+        self.part = part
+        self.coef = params["coef"][0] if isinstance(part, Logit) else np.log(params["share"]).T
+        k, c = self.coef.shape
+        index = number(np.broadcast_to(np.arange(k)[:, None] > 0, (k, c)))
+
+        def at(steps: Array) -> Params:
+            coef = self.coef + placed(steps, index)
+            return {"coef": coef, "share": softmax(coef[..., 0], axis=1)}
+
+        self.charts = [Local(count(index), at, params)]
+        self.columns = [np.arange(self.size)] * k
+
+    def read(self, block: Block) -> Any:
+        values = (
+            block.encoded(self.part).values if isinstance(self.part, Logit) else np.ones((1, 1))
+        )
+        return values, softmax(self.coef @ values, axis=0)[1:], block.unit_weights
+
+    def measure(
+        self, data: Any, g: int, rows: Array, weight: Array, scored: int
+    ) -> tuple[Tree, Array]:
+        values, prob, unit_weights = data
+        constant = not isinstance(self.part, Logit)
+        chosen = slice(None) if constant else rows[:scored]
+        surplus = (np.arange(1, len(self.coef)) == g)[:, None] - prob[:, chosen]
+        scores = (surplus[:, None] * values[:, chosen]).reshape(self.size, surplus.shape[1])
+        # The curvature is the same whatever the component, so the first carries all of it.
+        curvature = np.zeros((self.size, self.size))
+        if g == 0:
+            unit_weights = unit_weights.sum(keepdims=True) if constant else unit_weights
+            expected = (prob[:, None] * values).reshape(self.size, values.shape[1])
+            weighted = expected * unit_weights
+            curvature -= weighted @ expected.T
+            for first in range(0, self.size, len(values)):
+                own = slice(first, first + len(values))
+                curvature[own, own] += weighted[own] @ values.T
+        return curvature, np.broadcast_to(scores, (self.size, scored))
+
+    def undetermined(self, sums: list[Tree], complete: Array, observed: Array) -> tuple[Array, str]:
+        if not isinstance(self.part, Logit):
+            return super().undetermined(sums, complete, observed)
+        why = "The concomitant variables separate components, so some coefficients are unbounded."
+        return flat_directions(complete), why
+
+
+class Levels(Direct):
+    """Categorical variables, in logits against each one's likeliest level."""
+
+    def __init__(self, part: Categorical, params: Params, mass: Array) -> None:
+        self.part, self.prob = part, params["prob"][0]
+        self.variable = np.repeat(np.arange(len(part.sizes)), part.sizes)
+        self.width = len(self.variable)
+        zero = self.prob * mass[:, None] < _NO_COUNT
+        free = ~zero
+        for first, size in zip(part.firsts, part.sizes):
+            free[np.arange(len(free)), first + self.prob[:, first : first + size].argmax(1)] = False
+        held = zero | (self._by_variable(free) == 0)
+        index = number(free, part.common)
+
+        def at(steps: Array) -> Params:
+            odds = self.prob * np.exp(placed(steps, index))
+            return {"prob": odds / self._by_variable(odds)}
+
+        blanked = {"prob": np.where(held, np.nan, params["prob"])}
+        notes = [f"Probabilities of 0 or 1{components(held.any(1))} are held fixed."]
+        super().__init__(Local(count(index), at, blanked, notes if held.any() else [], index))
+
+    def read(self, block: Block) -> Any:
+        return block.encoded(self.part).positions
+
+    def measure(
+        self, data: Any, g: int, rows: Array, weight: Array, scored: int
+    ) -> tuple[Tree, Array]:
+        levels = np.flatnonzero(self.free[g])
+        codes, variable = data[:, rows], self.variable[levels]
+        own = codes[variable, :scored]
+        scores = (own == levels[:, None]) - (own < self.width) * self.prob[g, levels, None]
+        return ((codes < self.width) @ weight)[variable], scores
+
+    def curvature(self, sums: list[Tree]) -> Array:
+        matrices = []
+        for prob, free, mass in zip(self.prob, self.free, sums):
+            prob, variable = prob[free], self.variable[free]
+            together = np.outer(prob, prob) * (variable[:, None] == variable)
+            matrices.append(mass * (np.diag(prob) - together))
+        return self.assembled(matrices)
+
+    def _by_variable(self, values: Array) -> Array:
+        return np.add.reduceat(1.0 * values, self.part.firsts, axis=-1)[..., self.variable]
+
+
+class Rates(Direct):
+    """Poisson variables in log means, or binomial ones in logits."""
+
+    def __init__(self, part: Counts, params: Params, mass: Array) -> None:
+        self.part, self.mean = part, params["mean"][0]
+        self.variance = self.mean * (1.0 - self.mean / np.array(part.trials or np.inf))
+        held = self.variance * mass[:, None] < _NO_COUNT
+        index = number(~held, part.common)
+
+        def at(steps: Array) -> Params:
+            moves = placed(steps, index)
+            if part.trials:
+                return {"mean": expit(logit(self.mean / part.trials) + moves) * part.trials}
+            return {"mean": self.mean * np.exp(moves)}
+
+        blanked = {"mean": np.where(held, np.nan, params["mean"])}
+        notes = [f"Mean counts at an end of their range{components(held.any(1))} are held fixed."]
+        super().__init__(Local(count(index), at, blanked, notes if held.any() else [], index))
+
+    def read(self, block: Block) -> Any:
+        return np.split(block.encoded(self.part).values, 2)
+
+    def measure(
+        self, data: Any, g: int, rows: Array, weight: Array, scored: int
+    ) -> tuple[Tree, Array]:
+        free = self.free[g]
+        counts, observed = (values.take(rows, axis=1)[free] for values in data)
+        scores = counts[:, :scored] - observed[:, :scored] * self.mean[g, free, None]
+        return observed @ weight * self.variance[g, free], scores
+
+    def curvature(self, sums: list[Tree]) -> Array:
+        return self.assembled([np.diag(own) for own in sums])

@@ -1,0 +1,178 @@
+"""The observed information by Louis's identity, and the variance of the scores.
+
+The information is what it would be if the memberships were known, less the posterior variance of
+each unit's score. Only units whose membership is in doubt add to that variance.
+"""
+
+from functools import partial, reduce
+from itertools import combinations
+
+import numpy as np
+
+from cwmix.arrays import Array, Tree, add
+from cwmix.engine.blocks import Block, Source
+from cwmix.engine.model import own_params
+from cwmix.inference.charts import MOST_PARAMETERS, Local, elliptical_chart, fixed, too_large
+from cwmix.inference.derivatives import Derivatives
+from cwmix.inference.discrete import Levels, Mixing, Rates
+from cwmix.inference.laws import elliptical_law, joint_law, linear_law
+from cwmix.inference.normal import Normal
+from cwmix.inference.numerical import Custom, Generalized, Unavailable
+from cwmix.parts.density.discrete import Categorical, Counts
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.joint import Joint
+from cwmix.parts.protocol import Params, Part
+from cwmix.parts.regression.glm import Glm
+from cwmix.parts.regression.linear import Linear
+from cwmix.results.estimate import Estimate
+from cwmix.results.membership import Membership
+
+# A posterior within this of 0 or 1 changes the information by less than rounding in the tables.
+_CERTAIN = 1e-9
+_WORKING_VALUES = 4_000_000
+# The most parameters per component of a user's part, whose cost grows with their square.
+MOST_CUSTOM = 60
+
+
+class Information:
+    """The terms of a fit's likelihood, in one run of coordinates."""
+
+    def __init__(self, estimate: Estimate, source: Source, membership: Membership) -> None:
+        self.estimate, self.source, self.membership = estimate, source, membership
+        self.terms: list[Derivatives] = []
+        # One for each part, also for a part that is treated as known and so has no term.
+        self.charts: list[Local] = []
+        self._add_terms()
+        ends = np.cumsum([term.size for term in self.terms])
+        self.size = int(ends[-1])
+        self.spans = [slice(end - term.size, end) for term, end in zip(self.terms, ends)]
+        self._columns = [
+            np.concatenate([t.columns[g] + span.start for t, span in zip(self.terms, self.spans)])
+            for g in range(estimate.model.k)
+        ]
+
+    def observed(self) -> tuple[Array, Array, list[list[Tree]]]:
+        """The information if memberships were known, the observed one, and each term's sums."""
+        sums, lost = self.source.total(partial(self._in_pieces, False))
+        complete = np.zeros((self.size, self.size))
+        for term, span, own in zip(self.terms, self.spans, sums):
+            complete[span, span] = term.curvature(own)
+        return complete, complete - lost, sums
+
+    def score_variance(self) -> Array:
+        """The sum over units of the outer product of their scores."""
+        return self.source.total(partial(self._in_pieces, True))[1]
+
+    def _add_terms(self) -> None:
+        model, params = self.estimate.model, self.estimate.params
+        gaps = self.estimate.settings.missing == "em"
+        pairs = list(zip(model.parts, params))
+        self._add(Mixing(*pairs.pop(0)))
+        # Without gaps the two parts of a joint law are simpler apart.
+        if gaps and isinstance(joint := model.coupling, Joint):
+            chart = elliptical_chart(joint.density, params[2], gaps)
+            if not (chart.size and chart.spreads):
+                raise Unavailable("The covariates are too many for errors that allow for gaps.")
+            density = elliptical_law(joint.density, params[2], chart)
+            self._add(
+                Normal(joint_law(joint, linear_law(joint.regression, params[1]), density), gaps)
+            )
+            del pairs[:2]
+        for part, own in pairs:
+            self._add(self._term(part, own, gaps))
+
+    def _add(self, term: Derivatives | Local) -> None:
+        if isinstance(term, Local):
+            self.charts.append(term)
+        else:
+            self.terms.append(term)
+            self.charts += term.charts
+
+    def _term(self, part: Part, params: Params, gaps: bool) -> Derivatives | Local:
+        k, source = self.estimate.model.k, self.source
+        if isinstance(part, Linear):
+            return Normal(linear_law(part, params), gaps)
+        if isinstance(part, Glm):
+            return Generalized(part, params)
+        if isinstance(part, Elliptical):
+            chart = elliptical_chart(part, params, gaps)
+            return Normal(elliptical_law(part, params, chart), gaps) if chart.size else chart
+        own = own_params(part, params)
+        n_params = part.count(1 if part.common else k, own)
+        if isinstance(part, Categorical | Counts):
+            if n_params > MOST_PARAMETERS:
+                return fixed(params, too_large("discrete variables' laws"))
+            # In rows, whatever the scale of the weights.
+            sizes = self.estimate.totals["sizes"]
+            mass = source.n_rows * (np.ones(k) if part.common else sizes / sizes.sum())
+            if isinstance(part, Counts):
+                return Rates(part, params, mass)
+            return Levels(part, params, mass)
+
+        name, held = type(part).__name__, sum(array.size for array in own.values())
+        if held != n_params:
+            raise Unavailable(
+                f"{name} holds {held} numbers for {n_params} free parameters, so it has "
+                "constraints that can't be seen from outside."
+            )
+        if not held:
+            return Local(0, lambda steps: params, params)
+        if held > MOST_CUSTOM * (1 if part.common else k):
+            raise Unavailable(f"{name} has more than {MOST_CUSTOM} parameters per component.")
+        sample = source.sample(2000, np.random.default_rng(0))
+        return Custom(part, params, sample, sample.to_rows(self.membership(sample).posterior))
+
+    def _in_pieces(self, sandwich: bool, block: Block) -> Tree:
+        width = max(sum(map(len, self._columns)), *(term.width for term in self.terms))
+        length = max(1, _WORKING_VALUES * block.n_units // (width * block.rows.n))
+        pieces = (block.take(slice(i, i + length)) for i in range(0, block.n_units, length))
+        measure = partial(self._measure, sandwich)
+        return measure(block) if length >= block.n_units else reduce(add, map(measure, pieces))
+
+    def _measure(self, sandwich: bool, block: Block) -> Tree:
+        posterior, weights = self.membership(block).posterior, block.unit_weights
+        present = posterior > _CERTAIN
+        scored = present if sandwich else present & (posterior < 1.0 - _CERTAIN)
+        data = [term.read(block) for term in self.terms]
+        sums: list[list[Tree]] = [[] for _ in self.terms]
+        total, pulls = np.zeros((self.size, self.size)), []
+        for g, columns in enumerate(self._columns):
+            first = np.flatnonzero(scored[g])
+            units = np.concatenate([first, np.flatnonzero(present[g] & ~scored[g])])
+            own = posterior[g, first]
+            scores = self._scores(block, data, g, units, len(first), posterior[g] * weights, sums)
+            scores *= own * np.sqrt(weights[first])
+            pulls.append(scores)
+            spread = scores if sandwich else scores * np.sqrt(1.0 / own - 1.0)
+            total[np.ix_(columns, columns)] += spread @ spread.T
+        for g, h in combinations(range(len(pulls)), 2):
+            both = scored[g] & scored[h]
+            if both.any():
+                a, b = (_among(pulls[j], both[scored[j]]) for j in (g, h))
+                cross = a @ b.T if sandwich else -(a @ b.T)
+                total[np.ix_(self._columns[g], self._columns[h])] += cross
+                total[np.ix_(self._columns[h], self._columns[g])] += cross.T
+        return sums, total
+
+    def _scores(
+        self, block: Block, data: list, g: int, units: Array, n: int, resp: Array, sums: list
+    ) -> Array:
+        """The first n units' scores if they were in component g. It adds that one's `sums`."""
+        by_unit = by_row = units, resp[units], n
+        if block.sizes is not None:
+            sizes = block.sizes[units]
+            firsts = np.cumsum(sizes) - sizes
+            rows = np.arange(sizes.sum()) + (block.firsts[units] - firsts).repeat(sizes)
+            by_row = rows, resp[units].repeat(sizes), int(sizes[:n].sum())
+        stacked = []
+        for term, read, own_sums in zip(self.terms, data, sums):
+            own, scores = term.measure(read, g, *(by_unit if term.per_group else by_row))
+            if block.sizes is not None and not term.per_group:
+                scores = np.add.reduceat(scores, firsts[:n], axis=1)
+            own_sums.append(own)
+            stacked.append(scores)
+        return np.concatenate(stacked)
+
+
+def _among(scores: Array, chosen: Array) -> Array:
+    return scores if chosen.all() else scores.compress(chosen, axis=1)
