@@ -1,0 +1,251 @@
+"""A fit's likelihood, recomputed with scipy.stats from what the fit reports and nothing else."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+MEAN_OF = {
+    "identity": lambda eta: eta,
+    "log": np.exp,
+    "inverse": lambda eta: 1 / eta,
+    "inverse_squared": lambda eta: eta**-0.5,
+    "sqrt": np.square,
+    "logit": special.expit,
+    "probit": stats.norm.cdf,
+    "cauchit": stats.cauchy.cdf,
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+}
+DEFAULT_LINK = {"gaussian": "identity", "t": "identity", "binomial": "logit"}
+MEMBERS = (
+    "proportions",
+    "concomitant_coef",
+    "coef",
+    "dispersion",
+    "dof",
+    "means",
+    "covariances",
+    "probabilities",
+)
+
+
+def reported(fit):
+    return {name: getattr(fit, name) for name in MEMBERS if hasattr(fit, name)}
+
+
+def column(term, data):
+    """A term's values, for the simple terms that these tests use."""
+    if term == "Intercept":
+        return np.ones(len(data))
+    if term in data:
+        return data[term].to_numpy(float)
+    if level := re.fullmatch(r"(\w+)\[(?:T\.)?(.+)\]", term):
+        return (data[level[1]] == level[2]).to_numpy(float)
+    return data.eval(term.removeprefix("I").replace("^", "**")).to_numpy(float)
+
+
+def linear(coef, data):
+    """`(n, k)` products of a table of coefficients with the data."""
+    columns = np.array([column(term, data) for term in coef.index]).reshape(-1, len(data))
+    return columns.T @ coef.to_numpy()
+
+
+def response_law(family, mean, dispersion, dof=None, trials=1):
+    """A log-density from scipy.stats, and its arguments."""
+    if family == "gaussian":
+        return stats.norm.logpdf, (mean, dispersion**0.5)
+    if family == "t":
+        return stats.t.logpdf, (dof, mean, dispersion**0.5)
+    if family == "poisson":
+        return stats.poisson.logpmf, (mean,)
+    if family == "binomial":
+        return stats.binom.logpmf, (trials, mean)
+    if family == "gamma":
+        return stats.gamma.logpdf, (1 / dispersion, 0, mean * dispersion)
+    if family == "inverse_gaussian":
+        return stats.invgauss.logpdf, (mean * dispersion, 0, 1 / dispersion)
+    return stats.nbinom.logpmf, (1 / dispersion, 1 / (1 + dispersion * mean))
+
+
+def marginal(values, mean, covariance, dof=None):
+    """Log-densities of the observed cells of each row, under a Gaussian or a t."""
+    result = np.zeros(len(values))
+    patterns, which = np.unique(~np.isnan(values), axis=0, return_inverse=True)
+    scale = np.sqrt(np.diag(covariance))
+    values, shape = (values - mean) / scale, covariance / np.outer(scale, scale)
+    for i, seen in enumerate(patterns):
+        if seen.any():
+            rows, own = which.ravel() == i, shape[np.ix_(seen, seen)]
+            law = (
+                stats.multivariate_t(shape=own, df=dof)
+                if dof
+                else stats.multivariate_normal(cov=own)
+            )
+            result[rows] = law.logpdf(values[rows][:, seen]) - np.log(scale[seen]).sum()
+    return result
+
+
+@dataclass
+class Likelihood:
+    """Of the rows in `data`, under a formula and the options of the fit."""
+
+    formula: str
+    data: pd.DataFrame
+    options: dict
+
+    def __post_init__(self):
+        code = self.options.get("model")
+        laws = {"N": "gaussian", "t": "t"}
+        self.family = laws[code[1]] if code else self.options.get("family", "gaussian")
+        self.density = laws[code[0]] if code else self.options.get("density", "gaussian")
+        self.link = self.options.get("link") or DEFAULT_LINK.get(self.family, "log")
+        group = self.formula.partition("|")[2].strip()
+        self.units = pd.factorize(self.data[group])[0] if group else np.arange(len(self.data))
+        self.firsts = np.unique(self.units, return_index=True)[1]
+        self.weights = np.ones(len(self.firsts))
+        if "weights" in self.options:
+            self.weights = column(self.options["weights"], self.data)[self.firsts]
+
+    def log_joint(self, params, classes=None):
+        """`(units, k)` logs of weight times density."""
+        k = len(params["proportions"])
+        rows = np.column_stack([self._component(params, g) for g in range(k)])
+        joint = pd.DataFrame(rows).groupby(self.units).sum(skipna=False).to_numpy()
+        if "concomitant_coef" in params:
+            eta = linear(params["concomitant_coef"], self.data)[self.firsts]
+            joint = joint + special.log_softmax(eta, axis=1)
+        else:
+            joint = joint + np.log(params["proportions"].to_numpy())
+        if classes is not None:
+            known = self.data[self.options["known"]].groupby(self.units).first()
+            allowed = np.column_stack([known.isna() | (known == name) for name in classes])
+            joint = np.where(allowed, joint, -np.inf)
+        return joint
+
+    def means(self, params):
+        """`(n, k)` mean responses."""
+        return MEAN_OF[self.link](linear(params["coef"], self.data) + self._offset[:, None])
+
+    @property
+    def _offset(self):
+        found = re.search(r"offset\((\w+|log\(\w+\))\)", self.formula)
+        return column(found[1], self.data) if found else np.zeros(len(self.data))
+
+    @property
+    def _response(self):
+        left = self.formula.partition("~")[0].strip()
+        if pair := re.fullmatch(r"cbind\((\w+), (\w+)\)", left):
+            successes, failures = (column(name, self.data) for name in pair.groups())
+            return successes, successes + failures
+        return column(left, self.data), 1
+
+    def _component(self, params, g):
+        total, data = np.zeros(len(self.data)), self.data
+        if "probabilities" in params:
+            for name, table in params["probabilities"].iloc[:, g].groupby("variable"):
+                chances = data[name].astype(object).map(table.droplevel(0)).to_numpy(float)
+                total += np.nan_to_num(np.log(chances + 1e-300))
+        by_law = {}
+        for name in params["means"].index if "means" in params else ():
+            law = self.density
+            law = law.get(name, "gaussian") if isinstance(law, dict) else law
+            by_law.setdefault(law, []).append(name)
+        coupled = "coef" in params and np.isnan(linear(params["coef"], data)).any()
+        for law, names in by_law.items():
+            values, mean = data[names].to_numpy(float), params["means"].loc[names].to_numpy()[:, g]
+            at = params["means"].index.get_indexer(names)
+            covariance = params["covariances"][g][np.ix_(at, at)]
+            if law == "gaussian" and coupled:
+                total += self._jointly(params, g, names, mean, covariance)
+            elif law in ("gaussian", "t"):
+                dof = params["dof"].loc["variables"].iloc[g] if law == "t" else None
+                total += marginal(values, mean, covariance, dof)
+            elif law == "poisson":
+                total += np.nansum(stats.poisson.logpmf(values, mean), axis=1)
+            else:
+                trials = np.nanmax(values, axis=0) if law == "binomial" else law[1]
+                total += np.nansum(stats.binom.logpmf(values, trials, mean / trials), axis=1)
+        if "coef" in params and not coupled:
+            y, trials = self._response
+            dof = params["dof"].loc["response"].iloc[g] if self.family == "t" else None
+            mean, dispersion = self.means(params)[:, g], params["dispersion"].iloc[g]
+            log_prob, arguments = response_law(self.family, mean, dispersion, dof, trials)
+            total += np.where(np.isnan(y), 0.0, log_prob(y, *arguments))
+        return total
+
+    def _jointly(self, params, g, names, mean, covariance):
+        """With gaps in the regressors, (x, y) is one Gaussian given the other terms."""
+        coef = params["coef"].iloc[:, [g]]
+        slopes = coef.iloc[:, 0].reindex(names, fill_value=0.0).to_numpy()
+        rest = linear(coef.drop(names, errors="ignore"), self.data)[:, 0] + self._offset
+        mixing = np.vstack([np.eye(len(names)), slopes])
+        joint = mixing @ covariance @ mixing.T
+        joint[-1, -1] += params["dispersion"].iloc[g]
+        values = np.column_stack([self.data[names].to_numpy(float), self._response[0] - rest])
+        return marginal(values, mixing @ mean, joint)
+
+
+def confirm(fit, formula, data, **options):
+    """Assert that llf and the posteriors are those of the reported parameters."""
+    posterior = fit.posterior
+    rows = data if len(data) == len(posterior) else data.loc[posterior.index]
+    likelihood = Likelihood(formula, rows, options)
+    joint = likelihood.log_joint(reported(fit), fit.known_classes if "known" in options else None)
+    densities, weights = special.logsumexp(joint, axis=1), likelihood.weights
+    if options.get("trim") or options.get("trim_x"):
+        weights = weights * (fit.labels.to_numpy()[likelihood.firsts] >= 0)
+    if options.get("trim_x") is not None:
+        densities = joint.max(1)
+    np.testing.assert_allclose(fit.llf, densities @ weights, rtol=1e-8, atol=1e-6)
+    expected = special.softmax(joint, axis=1)[likelihood.units]
+    np.testing.assert_allclose(posterior, expected, atol=1e-6)
+
+
+def confirmed(function, formula, data, k, **options):
+    """A fit that has passed `confirm`."""
+    fit = function(formula, data, k, **options)
+    confirm(fit, formula, data, **options)
+    return fit
+
+
+def assert_never_falls(fit):
+    assert np.diff(fit.llf_history).min(initial=0.0) >= -1e-9 * max(abs(fit.llf), fit.nobs)
+
+
+def assert_stationary(fit, formula, data, **options):
+    """Assert that small moves within the model don't raise the likelihood."""
+    rows = data if len(data) == len(fit.posterior) else data.loc[fit.posterior.index]
+    likelihood = Likelihood(formula, rows, options)
+    classes = fit.known_classes if "known" in options else None
+    params, rng = reported(fit), np.random.default_rng(0)
+    for name in params:
+        if name == "proportions" and "concomitant_coef" in params:
+            continue
+        direction = _direction(name, params[name], rng)
+        for step in (-1e-4, 1e-4):
+            moved = _valid(name, params[name] * (1 + step * direction), params[name])
+            joint = likelihood.log_joint({**params, name: moved}, classes)
+            gain = special.logsumexp(joint, axis=1) @ likelihood.weights - fit.llf
+            assert gain < 2e-6, f"Moving {name} gains {gain:.2g}"
+
+
+def _direction(name, value, rng):
+    """Relative changes, which are the same for the components wherever their values are."""
+    if name == "covariances":
+        return rng.normal()
+    value = value.to_numpy()
+    tied = np.isclose(value, value[..., :1], rtol=1e-9, atol=0).all(-1, keepdims=True)
+    noise = rng.normal(size=value.shape)
+    return np.where(tied, noise[..., :1], noise)
+
+
+def _valid(name, moved, before):
+    if name == "proportions":
+        return moved / moved.sum()
+    if name == "probabilities":
+        return moved / moved.groupby("variable").transform("sum")
+    if name == "dof":
+        return moved.where((before > 2.002) & (before < 9999), before)
+    return moved
