@@ -89,6 +89,8 @@ def load(path: str | os.PathLike[str]) -> MixtureResults:
             return read_fit(root)
     except InputError as error:
         _damaged(source, str(error))
+    except OverflowError:
+        _damaged(source, "a number is far too large")
 
 
 def _checked(path: Any) -> Path:

@@ -4,7 +4,7 @@ import html
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from cwmix.report.summary.table import Table
 
@@ -14,8 +14,8 @@ _LATEX_LONG = 40
 
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
-    # Braces keep a row's first character from being read as an argument of \\, and stop ligatures.
-    | {char: f"{{{char}}}" for char in "[]*-'"}
+    # Braces keep a row's first character from being read as an argument of \\.
+    | {char: f"{{{char}}}" for char in "[]*"}
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -67,14 +67,13 @@ def as_html(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
 
 
 def as_latex(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
-    escape = _translator(_LATEX)
+    def escape(text: str) -> str:
+        # Doubled hyphens and quotes would merge into one sign, and a minus is not a hyphen.
+        apart = re.sub(r"([-',])(?=\1)", r"\1{}", _printable(text).translate(_LATEX))
+        return re.sub(r"(?<!\S)-(?=\d)", "$-$", apart)
 
-    def line(cells: Sequence[str], align: str) -> str:
-        shown = (
-            escape(cell).replace("{-}", "$-$") if side == "r" else escape(cell)
-            for cell, side in zip(cells, align)
-        )
-        return " & ".join(shown) + r" \\"
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(escape, cells)) + r" \\"
 
     blocks = [[rf"\noindent\textbf{{\large {escape(title)}}}"]]
     for table in tables:
@@ -85,8 +84,8 @@ def as_latex(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
             [r"\medskip\noindent"]
             + [rf"\textbf{{{escape(table.title)}}}\\*[2pt]"] * bool(table.title)
             + [rf"\begin{{tabular}}{{{columns}}}", *rule]
-            + [line(table.header, "l" * len(table.header))] * bool(table.header)
-            + [*rule, *(line(row, table.align) for row in table.rows), *rule, r"\end{tabular}"]
+            + [line(table.header)] * bool(table.header)
+            + [*rule, *map(line, table.rows), *rule, r"\end{tabular}"]
             + [rf"\\*[2pt]{{\footnotesize {escape(table.footnote)}}}"] * bool(table.footnote)
         )
     if notes:
@@ -98,7 +97,8 @@ def as_latex(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
 
 
 def as_markdown(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
-    escape = _translator(_MARKDOWN)
+    def escape(text: str) -> str:
+        return _printable(text).translate(_MARKDOWN)
 
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(escape, cells))} |"
@@ -115,10 +115,6 @@ def as_markdown(title: str, tables: Sequence[Table], notes: Sequence[str]) -> st
     if notes:
         blocks += ["**Notes**", "\n".join(f"- {escape(note)}" for note in notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _translator(escapes: dict[int, str]) -> Callable[[str], str]:
-    return lambda text: _printable(text).translate(escapes)
 
 
 def _printable(text: str) -> str:
