@@ -71,6 +71,12 @@ class Outcome:
         self._type = design.recipe.schema[self.name] if self.undone else None
         if not self.undone:
             self._steps = []
+        elif whole and not self._steps and self._type and self._type.logical:
+            self.levels = False, True
+
+    @property
+    def is_number(self) -> bool:
+        return self._type is None or self._type.is_number
 
     def restore(self, values: Array) -> Array:
         """Numbers on the model's scale, on the column's."""
@@ -88,7 +94,7 @@ class Outcome:
                 return labels.set_categories(self._type.levels)
             return labels if isinstance(self.levels[0], str) else np.asarray(labels)
         if self._whole and not self._steps and not gaps.any():
-            return values.astype(bool if self._type and self._type.logical else np.int64)
+            return values.astype(np.int64)
         return self.restore(values)
 
 

@@ -38,8 +38,9 @@ def filled(frame: pd.DataFrame, fills: Iterable[Fill]) -> pd.DataFrame:
             values = np.round(values)
         values = outcome.column(values) if outcome.levels else outcome.restore(values)
         column = result[outcome.name]
-        if column.dtype == "boolean":
-            values = np.round(np.asarray(values, float)).astype(bool)
+        if outcome.levels and column.isna().all() and column.dtype.kind == "f":
+            # pandas takes a column with no values for a numeric one.
+            column = column.astype(float if outcome.is_number else object)
         result[outcome.name] = _with_values(column, fill.positions, np.asarray(values))
     return result
 
@@ -87,11 +88,11 @@ def _with_values(column: pd.Series, positions: Array, values: Array) -> Any:
         return array
     if column.dtype.kind == "f":
         values = values.astype(getattr(column.dtype, "numpy_dtype", column.dtype))
-    elif column.dtype.kind in "iu" and (values % 1).any():
+    elif column.dtype.kind in "iub" and (values % 1).any():
         array = array.astype("Float64")
     elif column.dtype.kind in "iub":
         values = values.astype(column.dtype.numpy_dtype)
     array[positions] = values
     return pd.Series(
-        array, column.index, array.dtype if column.dtype.kind in "iu" else column.dtype
+        array, column.index, array.dtype if column.dtype.kind in "iub" else column.dtype
     )

@@ -14,7 +14,7 @@ from cwmix.fitting.observations import Observations
 from cwmix.results.estimate import Estimate
 
 # Statistics this close are tied: the searches stop short of their optima by less.
-_TIE = 1e-4
+_TIE = 1e-3
 
 
 class LikelihoodRatio:

@@ -22,8 +22,8 @@ from cwmix.results.membership import Membership
 
 Result = TypeVar("Result")
 Replicator = Callable[[np.random.Generator], Block]
-# Per unit of weight. What is left to gain is then far below the sampling error.
-_TOLERANCE = 1e-8
+# In log-likelihood. Moving an estimate by its standard error costs about 0.5.
+_NEGLIGIBLE_GAIN = 1e-4
 _FEWEST_RETRIES = 20
 
 
@@ -82,10 +82,10 @@ def replicate(
     results: list[Result] = []
     failures = 0
     with Progress(count, settings.progress) as progress:
-        effort = refit_effort(settings, tick=progress.note_pass)
         while len(results) < count and failures < max(count, _FEWEST_RETRIES):
             rng = np.random.default_rng([seed, len(results) + failures])
             source = Dataset(replicator(rng), split=settings.trim_x is None)
+            effort = refit_effort(settings, source, tick=progress.note_pass)
             try:
                 results.append(calculate(source, effort))
                 progress.note_fit()
@@ -103,8 +103,9 @@ def replicate(
     return results, failures
 
 
-def refit_effort(settings: Settings, **more: Any) -> Effort:
-    return replace(settings.effort(**more), tol=max(settings.tol, _TOLERANCE))
+def refit_effort(settings: Settings, source: Dataset, **more: Any) -> Effort:
+    tol = _NEGLIGIBLE_GAIN / max(source.total_weight, source.n_units)
+    return replace(settings.effort(**more), tol=max(settings.tol, tol))
 
 
 def _masked(drawn: Rows, observed: Rows, held: Array) -> Rows:

@@ -243,7 +243,7 @@ class Resampling(Figures, Prediction):
             ratio = LikelihoodRatio(estimate, observations)
             replicator = replicates.simulator(estimate, observations, self._membership)
             try:
-                statistic = ratio(source, replicates.refit_effort(estimate.settings))
+                statistic = ratio(source, replicates.refit_effort(estimate.settings, source))
             except NoSurvivor:
                 raise FitError(
                     f"Every start with k={self.k + 1} collapsed on the data, so there is nothing "

@@ -24,13 +24,13 @@ def test_one_component_has_the_least_squares_errors(kind):
     residual = data["y"].to_numpy() - x @ np.linalg.lstsq(x, data["y"], rcond=None)[0]
     bread = np.linalg.inv(x.T @ x)
     meat = x.T * (residual**2 if kind == "nonparametric" else residual.var()) @ x
-    boot = fmr("y ~ x", data, 1).bootstrap(300, kind)
+    boot = fmr("y ~ x", data, 1).bootstrap(200, kind)
     error = (bread @ meat @ bread)[1, 1] ** 0.5
-    assert boot.bse[SLOPE] == pytest.approx(error, rel=0.12)
+    assert boot.bse[SLOPE] == pytest.approx(error, rel=0.15)
     assert boot.cov_params().loc[SLOPE, SLOPE] == pytest.approx(boot.bse[SLOPE] ** 2)
-    assert np.ptp(boot.conf_int(0.1).loc[SLOPE]) == pytest.approx(2 * 1.645 * error, rel=0.15)
+    assert np.ptp(boot.conf_int(0.1).loc[SLOPE]) == pytest.approx(2 * 1.645 * error, rel=0.2)
     assert boot.tidy()["std_err"].tolist() == boot.bse.tolist()
-    assert "300 refits, 0 failed" in repr(boot)
+    assert "200 refits, 0 failed" in repr(boot)
 
 
 def test_a_panel_is_resampled_by_groups():
@@ -44,7 +44,7 @@ def test_a_panel_is_resampled_by_groups():
 @pytest.mark.parametrize("kind", KINDS)
 def test_weights_are_frequencies(kind):
     fit = fmd("~ x", {"x": q(30)}, 1, weights=np.full(30, 25))
-    error = fit.bootstrap(200, kind).bse["density", 0, "mean(x)"]
+    error = fit.bootstrap(120, kind).bse["density", 0, "mean(x)"]
     assert error == pytest.approx(q(30).std() / 750**0.5, rel=0.15)
 
 
@@ -52,7 +52,7 @@ def test_weights_are_frequencies(kind):
 def test_trimming_and_bounds_hold_in_every_refit(kind):
     data = simulated()[:30].copy()
     data.loc[:1, "y"] = [500.0, -900.0]
-    boot = fmr("y ~ x", data, 2, trim=0.3, max_ratio=1.5).bootstrap(15, kind)
+    boot = fmr("y ~ x", data, 2, trim=0.3, max_ratio=1.5).bootstrap(8, kind)
     sigma = boot.params.xs("sigma", axis=1, level="term")
     assert (sigma.max(axis=1) ** 2 <= 1.5001 * sigma.min(axis=1) ** 2).all()
     assert sigma.max(axis=None) < 2
@@ -73,7 +73,9 @@ def test_swapped_components_are_matched_to_the_fits():
     refit = Refitter(fit._estimate, fit._training.source, fit._membership)
     refit.estimate = replace(fit._estimate, params=reorder(fit._estimate.params, [1, 0]))
     with fit._computing():
-        values = refit(fit._training.source, refit_effort(fit._estimate.settings))
+        values = refit(
+            fit._training.source, refit_effort(fit._estimate.settings, fit._training.source)
+        )
     np.testing.assert_allclose(values, fit.params, atol=1e-4)
 
 

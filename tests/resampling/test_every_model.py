@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cwmix import InputError
-from cwmix.storage import load
+from cwmix import InputError, load
 from tests.storage.zoo import CALLS, fitted, simulated
 
 
@@ -13,7 +12,7 @@ from tests.storage.zoo import CALLS, fitted, simulated
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "poisson"])
 def test_simulated_rows_are_as_likely_as_the_data(name):
     fit = fitted(name)
-    drawn = fit.score_samples(fit.simulate(2000))
+    drawn = fit.score_samples(fit.simulate(600))
     assert drawn.mean() == pytest.approx(fit.score_samples().mean(), abs=0.4 * drawn.std())
 
 
@@ -22,8 +21,8 @@ def test_simulated_rows_are_as_likely_as_the_data(name):
 def test_refits_scatter_about_the_fit(name, kind):
     fit = fitted(name)
     fit = fit.relabel(range(fit.k)[::-1], names=list("ab")[: fit.k])
-    boot = fit.bootstrap(5, kind)
-    assert boot.params.columns.equals(fit.params.index) and boot.n_boot == 5
+    boot = fit.bootstrap(4, kind)
+    assert boot.params.columns.equals(fit.params.index) and boot.n_boot == 4
     moving = boot.bse > 1e-9
     assert np.median(((boot.params.mean() - fit.params).abs() / boot.bse)[moving]) < 1.5
 

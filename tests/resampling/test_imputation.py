@@ -166,6 +166,15 @@ def test_the_frame_comes_back_as_it_was_given():
         pd.testing.assert_frame_equal(result.where(data.notna()), data, check_dtype=False)
 
 
+def test_columns_with_no_values_take_the_models_labels():
+    filled = fitted("classes").impute({"colour": [np.nan], "flag": [np.nan], "grade": [20]})
+    assert filled["colour"][0] in ("red", "green", "blue") and isinstance(filled["flag"][0], bool)
+    fit = fmr("flag ~ x", simulated(), 1, family="binomial")
+    new = pd.DataFrame({"x": [-9, 9, 0], "flag": [None, None, True]})
+    assert fit.impute(new)["flag"].tolist() == [False, True, True]
+    assert fit.impute(new.astype({"flag": "boolean"}))["flag"].dtype == "boolean"
+
+
 def test_cells_without_a_closed_form_stay_missing_with_a_warning():
     new = pd.DataFrame({"x": [np.nan, 1.0], "y": [1.0, np.nan]})
     with pytest.warns(CwmixWarning, match="1 in 'x'"):

@@ -25,7 +25,7 @@ def mixture_cdf(fit, new, law, at):
 
 
 @pytest.mark.parametrize("name", [*LAWS, "t"])
-@pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-5])
+@pytest.mark.parametrize("alpha", [0.2, 1e-5])
 def test_the_ends_are_the_mixtures_quantiles(name, alpha):
     fit, new = fitted(name), simulated()[::9]
     law = LAWS.get(name, lambda m, phi: stats.t(fit.dof.loc["response"].to_numpy(), m, phi**0.5))

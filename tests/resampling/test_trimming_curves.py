@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from cwmix import InputError, cwm, fmd, fmr
-from cwmix.trimming_curves import trimming_curves
+from cwmix import InputError, cwm, fmd, fmr, trimming_curves
 from tests.storage.zoo import simulated
 from tests.support import q
 
