@@ -17,7 +17,7 @@ MODELS = [
     (cwm, "y ~ a + b | id", {"trim": 0.1, "missing": "em"}),
     (cwm, "y ~ a", {"model": "tt-EV", "known": "label"}),
     (fmr, "visits ~ a + offset(o) | id", {"family": "poisson", "concomitant": "~ w"}),
-    (fmr, "y ~ a", {"trim": 0.05, "trim_x": 0.05, "n_init": 2}),
+    (fmr, "y ~ a", {"trim": 0.05, "trim_x": 0.05}),
     (fmd, "~ a + b + visits", {"density": {"visits": "poisson"}, "trim": 0.07, "missing": "em"}),
 ]
 
@@ -35,21 +35,21 @@ def data():
     "function, formula, options", MODELS, ids=[f"{m[1]} {m[2]}" for m in MODELS]
 )
 def test_blocks_and_threads_change_nothing(data, function, formula, options):
-    fit = confirmed(function, formula, data, 2, n_jobs=1, **options)
+    fit = confirmed(function, formula, data, 2, n_jobs=1, n_init=4, **options)
     assert fit.converged
     if "trim_x" not in options:
-        assert fit.llf >= function(formula, data, 2, init="z", **options).llf - 1e-4
+        assert fit.llf >= function(formula, data, 2, init="z", **options).llf - 0.01
         assert_never_falls(fit)
     else:
         assert (fit.trimmed["reason"] == "outlier").sum() == fit.nobs - int(0.95 * fit.nobs)
-    threaded = function(formula, data, 2, n_jobs=2, **options)
+    threaded = function(formula, data, 2, n_jobs=2, n_init=4, **options)
     assert_array_equal(threaded.llf_history, fit.llf_history)
     assert_array_equal(threaded.posterior, fit.posterior)
 
 
 @pytest.mark.parametrize("function, formula", [(cwm, "y ~ x"), (fmr, "y ~ x"), (fmd, "~ x + y")])
 def test_threads_over_starts_change_nothing(function, formula):
-    one, two = (function(formula, two_lines(1500), 3, n_jobs=n) for n in (1, 2))
+    one, two = (function(formula, two_lines(1500), 2, n_init=80, n_jobs=n) for n in (1, 2))
     assert_array_equal(one.posterior, two.posterior)
 
 

@@ -1,8 +1,6 @@
 """Properties of fits to random combinations of parts and options."""
 
-import os
-
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cwmix import Factor, Ultrametric, cwm, fmd, fmr
@@ -49,7 +47,6 @@ def problems(draw):
     return function, formula + draw(st.sampled_from(["", " | id"])), data, options
 
 
-@settings(max_examples=int(os.environ.get("CWMIX_EXAMPLES", 40)))
 @given(problems())
 def test_a_fit_climbs_to_a_stationary_point_of_the_likelihood_that_it_reports(problem):
     function, formula, data, options = problem

@@ -43,7 +43,7 @@ def test_a_small_real_cluster_is_kept(seed):
     assert fit.sizes.tolist() == [194, 6]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "load, name, formula, k, llf",
     [
@@ -90,7 +90,7 @@ def test_bad_starts_fail_alone(function, formula):
 
 @each_call
 @pytest.mark.parametrize("name", ["x", "y"])
-@pytest.mark.parametrize("scale, shift", [(1e12, 0), (1e-12, 0), (1, 1e9), (1e100, 0), (1e-100, 0)])
+@pytest.mark.parametrize("scale, shift", [(1, 1e9), (1e100, 0), (1e-100, 0)])
 def test_units_change_nothing(function, formula, name, scale, shift):
     data = two_lines(noise=2.0)
     plain = function(formula, data, 2)

@@ -48,6 +48,10 @@ def test_flexmix(name):
     if name == "binomial":
         data = data.assign(capped=data["articles"].clip(upper=8), short=lambda d: 8 - d["capped"])
     fit = confirmed(fmr, formula, data, 2, **options)
+    if name == "gamma":
+        # From all its starts flexmix ends at the second-best optimum.
+        assert fit.llf > peer["llf"] + 20
+        fit = fit.optimum(1)
     # flexmix's dispersions are not quite the maximum-likelihood ones, so it ends a little lower.
     slack = 1e-4 if options.get("family") in ("poisson", "binomial") else 0.1
     assert peer["llf"] - 1e-4 <= fit.llf <= peer["llf"] + slack
