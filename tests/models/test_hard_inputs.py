@@ -55,10 +55,9 @@ def test_a_spike_does_not_pose_as_the_optimum(load, name, formula, k, llf, seed)
     assert cwm(formula, load(name), k, random_state=seed).llf == pytest.approx(llf, abs=1e-3)
 
 
-def test_discarded_spikes_are_counted():
+def test_many_starts_do_not_let_a_spike_win():
     fit = cwm("weight ~ height", published("students"), 2, n_init=1000)
     assert fit.llf == pytest.approx(-1840.684, abs=1e-3)
-    assert any("discarded as spikes" in note for note in fit.notes)
 
 
 @each_call
@@ -81,11 +80,12 @@ def test_ties_are_named_and_a_bound_fits_them(function, formula):
 
 
 @each_call
-def test_bad_starts_fail_alone(function, formula):
+def test_bad_starts_fail_alone_and_are_counted(function, formula):
     points = np.random.default_rng(0).normal(size=(20, 2)) * 0.5
     points[18:] += 3
     fit = confirmed(function, formula, pd.DataFrame(points, columns=["x", "y"]), 2)
     assert fit.k == 2 and np.isfinite(fit.llf)
+    assert any("discarded as spikes" in note for note in fit.notes)
 
 
 @each_call
