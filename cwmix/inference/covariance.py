@@ -165,5 +165,5 @@ class _Inversion:
 def _square(root: Array) -> Array:
     """A square matrix with the same `root @ root.T`."""
     square = np.zeros((len(root), len(root)))
-    square[:, : min(root.shape)] = np.linalg.qr(root.T, mode="r").T
+    square[:, : min(root.shape)] = np.transpose(np.linalg.qr(root.T, mode="r"))
     return square

@@ -33,7 +33,7 @@ def interval(values: Array, std_err: Array, ceilings: Array, z: float) -> Array:
 
 
 def wald(differences: Array, root: Array) -> tuple[float, int, float]:
-    """The statistic, degrees of freedom and p-value for differences of covariance `root @ root.T`."""
+    """The statistic, its df and p-value for differences of covariance `root @ root.T`."""
     if np.isnan(root).any() or not root.size:
         return np.nan, len(differences), np.nan
     unit = np.abs(root).max(1, initial=1e-300)

@@ -20,7 +20,7 @@ _STEP = 3e-4
 
 @cache
 def stencil(m: int) -> Array:
-    """`(1 + m + m^2, m)` steps: none, then along each axis and pair of axes, then their opposites."""
+    """`(1 + m + m^2, m)` steps: none, along each axis and pair of axes, and their opposites."""
     first, second = np.triu_indices(m, 1)
     forward = np.vstack([np.eye(m), np.eye(m)[first] + np.eye(m)[second]])
     return np.vstack([np.zeros((1, m)), forward, -forward])
@@ -56,14 +56,12 @@ class Generalized(Direct):
         response = Response(block.response.y[rows], None if trials is None else trials[rows])
         steps = self._steps(g, eta, block.response.y)
         moves = stencil(len(steps))
+        growth = {name: 1.0 + steps[name] * moves[:, [j]] for j, name in enumerate(steps) if j}
         moved = {
-            name: self.params[name][:, g : g + 1] for name in {"dispersion", "dof"} & {*self.params}
+            name: self.params[name][0, g] * growth.get(name, np.ones((len(moves), 1))) ** power
+            for name, power in (("dispersion", 1), ("dof", -1))
+            if name in self.params
         }
-        for j, (name, step) in enumerate(steps.items()):
-            if name != "eta":
-                moved[name] = moved[name] * (1.0 + step * moves[:, [j]]) ** (
-                    1 - 2 * (name == "dof")
-                )
         etas = (eta + steps["eta"] * moves[:, :1])[:, None]
         values = part.family.evaluate(response, etas, part.link, moved)[0][:, 0]
         if block.observed is not None:
@@ -89,7 +87,7 @@ class Generalized(Direct):
     def _steps(self, g: int, eta: Array, y: Array) -> dict[str, Any]:
         """Steps in eta, and relative ones in the dispersion and in 1 / dof if they are free."""
         part, free = self.part, self.free[g]
-        unit = 1.0
+        unit: Any = 1.0
         if part.located:
             unit = np.sqrt(self.params["dispersion"][0, g])
         elif LINKS[part.link].power:

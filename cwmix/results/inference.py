@@ -1,5 +1,6 @@
 """Standard errors and tests."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy.special import ndtr
 from cwmix.arrays import Array
 from cwmix.checks import one_of, several, suggestion
 from cwmix.errors import InputError
-from cwmix.formula import as_frame
+from cwmix.formula import Design, as_frame
 from cwmix.inference.covariance import MOST_SAVED, Covariance, covariance_of
 from cwmix.inference.intervals import critical_value, interval, share_intervals, unbounded, wald
 from cwmix.inference.reported import Listing
@@ -154,11 +155,14 @@ class Inference(Figures, Prediction):
         if not isinstance(part, Logit):
             raise NotInModel("class_probabilities needs a model fitted with concomitant=.")
         z, covariance, frame = critical_value(alpha), self._covariance(cov_type), as_frame(new)
-        values, keep = self._estimate.design.build_concomitant(frame)
-        columns = part.whitening.apply(values)
+        rows = _concomitant_only(self._estimate.design).build(
+            frame, response=False, regression=False
+        )
+        assert rows.concomitant is not None
+        columns = part.whitening.apply(rows.concomitant)
         table = np.full((4, self.k, len(frame)), np.nan)
         with self._computing():
-            table[..., keep] = share_intervals(
+            table[..., rows.keep] = share_intervals(
                 params["coef"][0] @ columns,
                 columns,
                 covariance.mixing_root,
@@ -191,7 +195,7 @@ class Inference(Figures, Prediction):
 
     @cached_property
     def _keys(self) -> pd.MultiIndex:
-        # Levels in order of appearance keep the index sorted, so that partial keys raise no warning.
+        # Levels in order of appearance keep the index sorted, so partial keys raise no warning.
         keys, levels, codes = np.array(self._listing.keys, object).reshape(-1, 3), [], []
         for values in keys[:, 0], keys[:, 2]:
             own, level = pd.factorize(values)
@@ -247,17 +251,24 @@ class Inference(Figures, Prediction):
             )
             return {key: rows[key] for key in wanted or differing}
         found = {}
-        for term in (
-            [terms] if isinstance(terms, tuple) and terms in rows else several("terms", terms)
+        for asked in several(
+            "terms", [terms] if isinstance(terms, tuple) and terms in rows else terms
         ):
-            matches = [key for key in rows if term in (key, key[1])]
+            matches = [key for key in rows if asked in (key, key[1])]
             if not matches:
                 names = list(dict.fromkeys(name for _, name in rows))
                 raise InputError(
-                    f"There is no term {term!r}; they are {names[:20]}.{suggestion(term, names)}"
+                    f"There is no term {asked!r}; they are {names[:20]}.{suggestion(asked, names)}"
                 )
             key = min(matches, key=lambda key: key[0] == "concomitant")
             if key not in differing:
-                raise InputError(f"{term!r} is the same in all components, so it can't be tested.")
+                raise InputError(f"{asked!r} is the same in all components, so it can't be tested.")
             found[key] = rows[key]
         return found
+
+
+def _concomitant_only(design: Design) -> Design:
+    """The design less its modelled variables, own columns and groups."""
+    recipe = replace(design.recipe, plan=replace(design.recipe.plan, variables=[]))
+    request = replace(design.request, columns=())
+    return replace(design, request=request, variables=(), group=None, recipe=recipe)
