@@ -176,8 +176,8 @@ def elliptical_chart(part: Elliptical, params: Params, gaps: bool) -> Local:
 
 def too_large(what: str) -> str:
     return (
-        f"The density has too many parameters for their information to be computed, so its {what} "
-        "are treated as known. Where components overlap, that makes the other errors too small."
+        "The density has too many parameters, so the errors are too small where components "
+        f"overlap: they treat its {what} as known."
     )
 
 

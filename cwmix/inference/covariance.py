@@ -127,7 +127,9 @@ class _Inversion:
             held |= along(jacobian, self.loose[:, span])
             std_err[at] = np.where(held, np.nan, (length * unit)[:, 0])
         covered = np.flatnonzero(~np.isnan(std_err))
-        notes = tuple(f"{note} Their errors are NaN; use bootstrap()." for note in self.notes)
+        notes = tuple(
+            f"{note} Those estimates get no error; use bootstrap()." for note in self.notes
+        )
         mixing = _square(root[self.information.spans[0]])
         return Covariance(std_err, covered, rows[covered], mixing, self.mixing_loose, notes)
 

@@ -27,8 +27,8 @@ from cwmix.parts.regression.linear import Linear
 from cwmix.results.estimate import Estimate
 from cwmix.results.membership import Membership
 
-# A posterior within this of 0 or 1 changes the information by less than rounding in the tables.
-_CERTAIN = 1e-9
+# A posterior within this of 0 or 1 changes no error before about its fifth digit.
+_CERTAIN = 1e-7
 _WORKING_VALUES = 4_000_000
 # The most parameters per component of a user's part, whose cost grows with their square.
 MOST_CUSTOM = 60
@@ -146,7 +146,7 @@ class Information:
             spread = scores if sandwich else scores * np.sqrt(1.0 / own - 1.0)
             total[np.ix_(columns, columns)] += spread @ spread.T
         for g, h in combinations(range(len(pulls)), 2):
-            both = scored[g] & scored[h]
+            both = scored[g] & scored[h] & (posterior[g] * posterior[h] > 0.5 * _CERTAIN)
             if both.any():
                 a, b = (_among(pulls[j], both[scored[j]]) for j in (g, h))
                 cross = a @ b.T if sandwich else -(a @ b.T)
