@@ -97,6 +97,8 @@ def _after_fit(run: Run, data: pd.DataFrame) -> dict[str, Timing]:
             "save": partial(fit.save, path),
             "load": partial(cwmix.load, path),
         }
+        # Importing matplotlib can make a first plot so long that it would be timed only once.
+        _draw(line)
         return {work: run.time(call) for work, call in calls.items()}
 
 
