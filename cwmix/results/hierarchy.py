@@ -11,7 +11,7 @@ from cwmix.arrays import Array
 from cwmix.covariance.structure import State
 from cwmix.covariance.ultrametric import Ultrametric
 from cwmix.covariance.ultrametric.blocks import between_groups, split_levels
-from cwmix.extras import require
+from cwmix.report.plots import style
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +64,7 @@ class Hierarchy:
         matplotlib.axes.Axes
         """
         d = len(self.groups)
-        if ax is None:
-            pyplot = require("matplotlib.pyplot", "plot")
-            _, ax = pyplot.subplots(figsize=(6.4, max(3.0, 1 + 0.18 * d)), layout="constrained")
+        ax = style.axes(ax, rows=d)
         number = self.between.index.get_indexer(self.groups)
         variances = self._variances.to_numpy()[number]
         pairs = self.linkage[:, :2].astype(int)
@@ -83,8 +81,10 @@ class Hierarchy:
             colours = [_colour(number[leaves[branch]]) for branch in pair]
             ax.hlines(height[pair], level[pair], level[node], colors=colours)
             ax.vlines(level[node], *height[pair], colors=_colour(number[leaves[node]]))
-        ax.scatter(variances, place, s=14, c=[f"C{q % 10}" for q in number], zorder=3)
-        ax.set_yticks(range(d), [str(name) for name in self.groups.index[order]], parse_math=False)
+        for q in np.unique(number):
+            look = {"color": style.colour(q), "marker": style.marker(q), "zorder": 3}
+            ax.scatter(variances[number == q], place[number == q], s=18, **look)
+        style.name_ticks(ax.yaxis, self.groups.index[order])
         ax.set_ylim(d - 0.5, -0.5)
         ax.xaxis.set_inverted(True)
         ax.set_xlabel("covariance (dots: variance)")
@@ -150,7 +150,7 @@ def _linkage(merges: list[tuple[Any, Any, float]], top: float) -> Array:
 
 
 def _colour(groups: Array) -> str:
-    return f"C{groups[0] % 10}" if (groups == groups[0]).all() else "0.3"
+    return style.colour(groups[0]) if (groups == groups[0]).all() else style.GREY
 
 
 def _count(number: int, noun: str) -> str:

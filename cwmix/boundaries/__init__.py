@@ -1,0 +1,5 @@
+"""Decision boundaries between components."""
+
+from cwmix.boundaries.boundary import Boundary
+
+__all__ = ["Boundary"]

@@ -1,0 +1,136 @@
+"""Rows by component, with regression curves and ellipses."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.boundaries.quadric import obstacle
+from cwmix.boundaries.space import Space
+from cwmix.checks import within
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.report.plots import points, style
+from cwmix.report.plots.parameters import plot_profiles
+from cwmix.report.plots.sample import MAX_POINTS, Sample, quantiles
+from cwmix.report.plots.variables import choose, describe, read_at
+
+if TYPE_CHECKING:
+    from cwmix.results.drawing import Drawing
+
+# Centres (K, 2), scatter matrices (K, 2, 2) and, for t laws, degrees of freedom.
+Ellipses = tuple[Array, Array, Array | None]
+
+
+def plot_clusters(
+    fit: "Drawing",
+    ax: Any = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    at: Any = None,
+    level: float | None = 0.95,
+    data: Any = None,
+    max_points: int = MAX_POINTS,
+) -> Any:
+    space = Space(fit._estimate)
+    if only_categorical(space) and x is None and y is None:
+        return plot_profiles(fit, ax)
+    x, y = names = choose(space, space.names, x=x, y=y)
+    held = read_at(space, at, [*names, *filter(None, [space.response])])
+    if level is not None:
+        level = within("level", level, 1e-6, 1 - 1e-6, "a probability between 0 and 1, or None")
+    sample = Sample(fit, data, max_points)
+    values = points.positions(sample, names)
+    has_curves = space.response in names
+    covariate = x if y == space.response else y
+    curves = _curves(fit, sample, covariate, held) if has_curves else {}
+
+    ax = style.axes(ax)
+    trimmed = points.scatter(ax, sample.placed, values)
+    notes = [sample.note, points.gaps_note(values)]
+    if ellipses := level and (_marginal(fit, names) or _joint(fit, space, names)):
+        _draw_ellipses(ax, ellipses, level)
+        notes.append(f"Ellipses hold {100 * level:g}% of each component.")
+    # A curve that runs far beyond the rows must not squeeze them together.
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    for g, curve in curves.items():
+        look = {"marker": style.marker(g), "mec": style.INK, "ms": 8, "ls": ":"}
+        look = look if covariate in space.levels else {}
+        ax.plot(*(curve if covariate == x else curve[::-1]), color=style.colour(g), lw=2.2, **look)
+    if has_curves:
+        notes.append(describe(space, held))
+        if len(space.covariates) > 1 + len(held):
+            notes.append("Curves hold the other covariates at each component's typical values.")
+    points.name_axes(ax, space, names)
+    style.legend(ax, style.component_keys(fit.components, ls="-" if curves else "") + trimmed)
+    style.caption(ax, *notes)
+    return ax
+
+
+def only_categorical(space: Space) -> bool:
+    variables = space.estimate.design.variables
+    return not space.response and bool(variables) and all(v.levels for v in variables)
+
+
+def _curves(
+    fit: "Drawing", sample: Sample, name: str, held: dict[str, float]
+) -> dict[int, tuple[Array, Array]]:
+    """Each component's mean response over the range of its own rows."""
+    space, placed, values = sample.space, sample.placed, sample[name]
+    part, params = fit._regression("A regression curve")
+    curves = {}
+    for g in range(fit.k):
+        weights = placed.posterior[g] * placed.kept
+        own = values[(placed.labels == g) & ~np.isnan(values)]
+        if not len(own):
+            # A component that is nowhere the likeliest still has rows that it shares.
+            own = quantiles(values, weights, [0.01, 0.99])
+        grid = np.unique(own) if name in space.levels else np.linspace(own.min(), own.max(), 200)
+        point = {other: sample.typical(other, weights) for other in space.covariates}
+        rows = space.rows({**point, **held, name: grid})
+        with fit._computing():
+            curves[g] = grid, part.expected(params, rows)[0, g]
+    return curves
+
+
+def _marginal(fit: "Drawing", names: list[str]) -> Ellipses | None:
+    for part, params in fit._parts(Elliptical):
+        if set(names) <= set(part.names):
+            at = [part.names.index(name) for name in names]
+            scatter = part.covariances(params)[0][:, at][:, :, at]
+            return part.means(params)[0][:, at], scatter, params["dof"][0] if part.tails else None
+    return None
+
+
+def _joint(fit: "Drawing", space: Space, names: list[str]) -> Ellipses | None:
+    """Of a covariate and the response, where a component's are jointly Gaussian."""
+    design, densities = space.estimate.design, fit._parts(Elliptical)
+    if space.response not in names or obstacle(space) or not densities or design.offset_columns:
+        return None
+    (density, own), (regression, params) = densities[0], fit._regression("An ellipse")
+    if set(density.names) != set(space.covariates):
+        return None
+    means, coef = density.means(own)[0], regression.coefficients(params)[0]
+    fitted = regression.expected(params, space.rows(dict(zip(density.names, means.T))))[0]
+    # The covariates and the response as linear maps of the covariates.
+    d = len(density.names)
+    maps = np.tile(np.eye(d + 1, d), (fit.k, 1, 1))
+    for name, j in design.linear.items():
+        maps[:, d, density.names.index(name)] = coef[:, j]
+    scatter = maps @ density.covariances(own)[0] @ maps.swapaxes(1, 2)
+    scatter[:, d, d] += params["dispersion"][0]
+    at = [[*density.names, space.response].index(name) for name in names]
+    return np.c_[means, fitted.diagonal()][:, at], scatter[:, at][:, :, at], None
+
+
+def _draw_ellipses(ax: Any, ellipses: Ellipses, level: float) -> None:
+    centres, scatters, dof = ellipses
+    squared = np.full(len(centres), -2.0 * np.log1p(-level))
+    if dof is not None:
+        squared = dof * np.expm1(squared / dof)
+    angle = np.linspace(0.0, 2.0 * np.pi, 181)
+    for g, (centre, scatter) in enumerate(zip(centres, scatters)):
+        spread = np.sqrt(scatter.diagonal())
+        lag = np.arccos(np.clip(scatter[0, 1] / spread.prod(), -1.0, 1.0))
+        outline = centre + np.sqrt(squared[g]) * spread * np.cos(np.c_[angle, angle + lag])
+        ax.plot(*outline.T, color=style.colour(g), lw=1.0, ls="--")

@@ -1,0 +1,183 @@
+"""The mixture's marginal law of one variable, over a histogram."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.checks import one_of
+from cwmix.engine.blocks import Block
+from cwmix.engine.rows import Rows
+from cwmix.errors import InputError
+from cwmix.parts.density.discrete import Categorical, Counts
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.protocol import Params
+from cwmix.report.plots import style
+from cwmix.report.plots.diagnostics import read_bins
+from cwmix.report.plots.laws import response_laws
+from cwmix.report.plots.sample import Placed, Sample, quantiles
+from cwmix.results.prediction import Forecast
+
+if TYPE_CHECKING:
+    from cwmix.results.drawing import Drawing
+
+# Rows over whose covariates the law of the response is averaged.
+_AVERAGED_ROWS = 2000
+_MOST_BARS = 60
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """How to read a variable from rows, and its `(K, values)` weight times density."""
+
+    name: str
+    read: Callable[[Rows], Array]
+    height: Callable[[Array], Array]
+    discrete: bool = False
+    levels: tuple | None = None
+
+
+def plot_density(
+    fit: "Drawing", ax: Any = None, *, x: str | None = None, bins: Any = None, data: Any = None
+) -> Any:
+    sample = Sample(fit, data)
+    marginal = _marginal(fit, sample, x)
+    values = marginal.read(sample.placed.rows)
+    edges = _edges(marginal, values, sample.placed.kept, bins)
+    *counts, total = sample.total(partial(_histogram, marginal.read, edges))
+    widths = np.diff(edges)
+    bars = marginal.discrete and bool((widths == 1).all())
+    grid = np.linspace(edges[0], edges[-1], 300)
+    if marginal.discrete:
+        grid = np.unique(np.rint(grid.clip(edges[0] + 0.5, edges[-1] - 0.5)))
+    with fit._computing():
+        heights = marginal.height(grid)
+
+    ax = style.axes(ax)
+    shares = np.array(counts) / (total * widths)
+    rows = ax.bar(edges[:-1] + widths / 2, shares, widths, color=style.FAINT, ec="white", lw=0.5)
+    dashes = "" if marginal.levels else "-"
+    entries: list[style.Entry] = [(rows, "data")]
+    for g, own in enumerate(heights if fit.k > 1 else ()):
+        every = 1 if bars else (0.03 * g, 0.12)
+        look = {"color": style.colour(g), "marker": style.marker(g), "ms": 5, "ls": dashes}
+        (line,) = ax.plot(grid, own, markevery=every, lw=1.4, **look)
+        entries.append((line, style.component_name(fit.components[g])))
+    look = {"marker": "_", "ms": min(30, 300 / len(grid)), "mew": 2, "ls": ""} if bars else {}
+    entries.append((ax.plot(grid, heights.sum(0), color=style.INK, lw=1.6, **look)[0], "mixture"))
+    if marginal.levels:
+        style.name_ticks(ax.xaxis, marginal.levels)
+    elif marginal.discrete:
+        style.whole_ticks(ax.xaxis)
+    style.label(ax, marginal.name, "probability" if marginal.discrete else "density")
+    style.legend(ax, entries)
+    style.caption(ax, "Trimmed rows are left out." * bool((sample.placed.kept == 0).any()))
+    return ax
+
+
+def _marginal(fit: "Drawing", sample: Sample, x: str | None) -> Marginal:
+    design = fit._estimate.design
+    own = [part.columns[0] for part in fit._estimate.model.parts if len(part.columns) == 1]
+    names = [*design.response[:1], *(variable.name for variable in design.variables), *own]
+    if not names:
+        raise InputError(
+            "This model's parts each read several columns, so no single variable's law is known. "
+            "Try kind='clusters'."
+        )
+    name = names[0] if x is None else one_of("x", x, names)
+    if design.response and name == design.response[0]:
+        discrete = fit._regression("A density")[0].family.discrete
+        height = partial(_of_response, fit, sample.placed)
+        return Marginal(name, _response, height, discrete, design.response_levels)
+    shares = fit.proportions.to_numpy()[:, None]
+    levels = {variable.name: variable.levels for variable in design.variables}.get(name)
+    density, discrete = _of_variable(fit, name)
+    return Marginal(name, partial(_variable, name), lambda v: shares * density(v), discrete, levels)
+
+
+def _of_variable(fit: "Drawing", name: str) -> tuple[Callable[[Array], Array], bool]:
+    """The components' densities of a modelled variable, and whether it is discrete."""
+    from scipy import stats
+
+    modelled: list[tuple[Any, Params]] = [
+        *fit._parts(Elliptical),
+        *fit._parts(Counts),
+        *fit._parts(Categorical),
+    ]
+    found = [(part, params) for part, params in modelled if name in part.names]
+    if not found:
+        return partial(_of_own_part, fit, name), False
+    part, params = found[0]
+    j = part.names.index(name)
+    if isinstance(part, Categorical):
+        return lambda codes: params["prob"][0][:, part.firsts[j] + codes.astype(int)], True
+    if isinstance(part, Counts):
+        mean, trials = params["mean"][0, :, j, None], part.trials and part.trials[j]
+        return (stats.binom(trials, mean / trials) if trials else stats.poisson(mean)).pmf, True
+    mean = part.means(params)[0, :, j, None]
+    scale = np.sqrt(part.covariances(params)[0, :, j, j, None])
+    law = stats.t(params["dof"].T, mean, scale) if part.tails else stats.norm(mean, scale)
+    return law.pdf, False
+
+
+def _of_own_part(fit: "Drawing", name: str, values: Array) -> Array:
+    pairs = zip(fit._estimate.model.parts, fit._estimate.params)
+    part, params = next(pair for pair in pairs if tuple(pair[0].columns) == (name,))
+    block = part.encode(Rows(len(values), columns={name: values}))
+    return np.exp(part.log_prob(params, block)[0])
+
+
+def _of_response(fit: "Drawing", placed: Placed, values: Array) -> Array:
+    """The conditional densities, averaged over the rows' covariates."""
+    used = np.flatnonzero((placed.kept > 0) & ~np.isnan(_response(placed.rows)))[:_AVERAGED_ROWS]
+    rows = placed.rows.take(used)
+    part, params = fit._regression("A density")
+    weights = Forecast(fit._estimate, part, params).weights(Block(rows)) * placed.kept[used]
+    heights = [
+        # A link with an edge gives some rows no mean under a component far from them.
+        np.nan_to_num((law.pmf if part.family.discrete else law.pdf)(values[:, None]), posinf=0.0)
+        @ own
+        for law, own in zip(response_laws(fit, rows)[1], weights)
+    ]
+    return np.array(heights) / weights.sum()
+
+
+def _edges(marginal: Marginal, values: Array, weights: Array, bins: Any) -> Array:
+    if marginal.levels:
+        return np.arange(len(marginal.levels) + 1) - 0.5
+    values = np.where(weights > 0, values, np.nan)
+    low, lower, upper, high = quantiles(values, weights, [0.0, 0.25, 0.75, 1.0])
+    whole = marginal.discrete or bool((np.nan_to_num(values) % 1 == 0).all())
+    if bins is not None:
+        count = read_bins(bins)
+    elif marginal.discrete or upper == lower:
+        count = _MOST_BARS
+    else:
+        # Freedman and Diaconis's rule; weights that are not counts say nothing of the size.
+        size = weights.sum() if (weights % 1 == 0).all() else len(weights)
+        count = int(np.clip((high - low) * size ** (1 / 3) / (2 * (upper - lower)), 15, _MOST_BARS))
+    if not whole:
+        return np.histogram_bin_edges([low, high], count)
+    # Bins that hold unequal numbers of whole values would show peaks that aren't there.
+    width = np.ceil((high - low + 1) / count)
+    return low - 0.5 + width * np.arange((high - low) // width + 2)
+
+
+def _histogram(read: Callable[[Rows], Array], edges: Array, placed: Placed) -> Array:
+    """The weight in each bin, then that of all observed values."""
+    values = read(placed.rows)
+    seen = ~np.isnan(values)
+    counts = np.histogram(values[seen], edges, weights=placed.kept[seen])[0]
+    return np.append(counts, placed.kept[seen].sum())
+
+
+def _response(rows: Rows) -> Array:
+    assert rows.response is not None
+    return rows.response[0]
+
+
+def _variable(name: str, rows: Rows) -> Array:
+    return rows.variables[name] if name in rows.variables else rows.columns[name]

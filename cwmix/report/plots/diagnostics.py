@@ -1,0 +1,105 @@
+"""Plots of how well a fit went: posteriors, residuals and convergence."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.checks import whole, within
+from cwmix.errors import InputError
+from cwmix.report.plots import points, style
+from cwmix.report.plots.laws import response_laws
+from cwmix.report.plots.sample import MAX_POINTS, Placed, Sample
+
+if TYPE_CHECKING:
+    from cwmix.results.drawing import Drawing
+
+MAX_BINS = 1000
+
+
+def read_bins(bins: Any) -> int:
+    return whole("bins", within("bins", bins, 1, MAX_BINS, f"a number from 1 to {MAX_BINS:,}"))
+
+
+def plot_posterior(fit: "Drawing", ax: Any = None, *, bins: int = 10, data: Any = None) -> Any:
+    if fit.k == 1:
+        raise InputError("With k=1 every posterior is 1, so there is nothing to draw.")
+    edges = np.linspace(1.0 / fit.k, 1.0, read_bins(bins) + 1)
+    counts = Sample(fit, data).total(partial(_count_posteriors, edges))
+    ax = style.axes(ax)
+    width = 0.86 * (edges[1] - edges[0]) / fit.k
+    for g, heights in enumerate(counts):
+        place = (edges[:-1] + edges[1:]) / 2 + (g - (fit.k - 1) / 2) * width
+        ax.bar(place, heights, width, color=style.colour(g))
+        some = heights > 0
+        ax.plot(place[some], heights[some], style.marker(g), color=style.colour(g), ms=5, mec="w")
+    # The last bin usually dwarfs the others, which are the ones of interest.
+    ax.set_yscale("function", functions=(_signed_root, _signed_square))
+    ax.set_ylim(0.0, 1.1 * counts.max())
+    style.label(ax, "posterior of the row's own component", "rows (square-root scale)")
+    style.legend(ax, style.component_keys(fit.components))
+    style.caption(ax, "Well separated components have nearly all their rows on the right.")
+    return ax
+
+
+def plot_residuals(
+    fit: "Drawing", ax: Any = None, *, data: Any = None, max_points: int = MAX_POINTS
+) -> Any:
+    part, params = fit._regression("A plot of residuals")
+    sample = Sample(fit, data, max_points)
+    placed = sample.placed
+    assert placed.rows.response is not None
+    with fit._computing():
+        means, laws = response_laws(fit, placed.rows)
+        # A t law's variance can be infinite, so its scale stands in.
+        spreads = [
+            np.full(placed.rows.n, params["dispersion"][0, g] ** 0.5)
+            if part.family.tails
+            else law.std()
+            for g, law in enumerate(laws)
+        ]
+        trials = placed.rows.response.sum(0) if len(placed.rows.response) == 2 else 1.0
+        residuals = (placed.rows.response[0] - means * trials) / np.array(spreads)
+    nearest = placed.posterior.argmax(0), np.arange(placed.rows.n)
+    values = [means[nearest], residuals[nearest]]
+
+    ax = style.axes(ax)
+    trimmed = points.scatter(ax, placed, values)
+    ax.axhline(0.0, color=style.GREY, lw=0.8)
+    kind = "residual over the scale" if part.family.tails else "Pearson residual"
+    style.label(ax, f"fitted {sample.space.response}", kind)
+    style.legend(ax, style.component_keys(fit.components) + trimmed)
+    style.caption(
+        ax, "Each row against its likeliest component.", sample.note, points.gaps_note(values)
+    )
+    return ax
+
+
+def plot_convergence(fit: "Drawing", ax: Any = None) -> Any:
+    history = fit.llf_history
+    if not len(history):
+        raise InputError("This model holds no history of its log-likelihood to draw.")
+    ax = style.axes(ax)
+    ax.plot(np.arange(1, len(history) + 1), history, ".-", color=style.colour(0))
+    style.whole_ticks(ax.xaxis)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    style.label(ax, "pass of the winning start over the full data", "log-likelihood")
+    outcome = "Converged" if fit.converged else "Stopped without converging"
+    style.caption(ax, f"{outcome} at {fit.llf:,.3f}.")
+    return ax
+
+
+def _count_posteriors(edges: Array, placed: Placed) -> Array:
+    largest = np.clip(placed.posterior.max(0), edges[0], 1.0)
+    k, bins = len(placed.posterior), len(edges) - 1
+    cells = np.maximum(placed.labels, 0) * bins + np.searchsorted(edges[1:-1], largest, "right")
+    return np.bincount(cells, placed.kept, k * bins).reshape(k, bins)
+
+
+def _signed_root(values: Array) -> Array:
+    return np.sign(values) * np.sqrt(np.abs(values))
+
+
+def _signed_square(values: Array) -> Array:
+    return values * np.abs(values)

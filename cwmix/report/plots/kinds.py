@@ -1,0 +1,63 @@
+"""The kinds of plot, and the one that suits a fit."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from cwmix.boundaries.space import Space
+from cwmix.checks import one_of, suggestion
+from cwmix.errors import InputError
+from cwmix.report.plots.boundary import plot_boundary
+from cwmix.report.plots.clusters import only_categorical, plot_clusters
+from cwmix.report.plots.density import plot_density
+from cwmix.report.plots.diagnostics import plot_convergence, plot_posterior, plot_residuals
+from cwmix.report.plots.mean import plot_mean
+from cwmix.report.plots.parameters import plot_coefficients, plot_hierarchy, plot_loadings
+
+
+def _criteria(fit: Any, ax: Any = None, *, criterion: str | None = None) -> Any:
+    return fit.selection.plot(criterion, ax)
+
+
+def _confusion(fit: Any, ax: Any = None, *, truth: Any = None) -> Any:
+    if truth is None:
+        raise InputError("kind='confusion' needs truth=: a column of the data, or a class per row.")
+    return fit.confusion_matrix(truth).plot(ax)
+
+
+KINDS: dict[str, Callable[..., Any]] = {
+    "clusters": plot_clusters,
+    "mean": plot_mean,
+    "density": plot_density,
+    "boundary": plot_boundary,
+    "criteria": _criteria,
+    "posterior": plot_posterior,
+    "residuals": plot_residuals,
+    "confusion": _confusion,
+    "coefficients": plot_coefficients,
+    "convergence": plot_convergence,
+    "hierarchy": plot_hierarchy,
+    "loadings": plot_loadings,
+}
+
+
+def plot(fit: Any, kind: str | None, ax: Any, options: dict[str, Any]) -> Any:
+    kind = _default(fit, options) if kind is None else one_of("kind", kind, KINDS)
+    known = list(inspect.signature(KINDS[kind]).parameters)[2:]
+    for name in sorted(options.keys() - known):
+        raise InputError(
+            f"kind={kind!r} has no option {name!r}; it takes {', '.join(known) or 'none'}."
+            f"{suggestion(name, known)}"
+        )
+    return KINDS[kind](fit, ax, **options)
+
+
+def _default(fit: Any, options: dict[str, Any]) -> str:
+    space = Space(fit._estimate)
+    if "truth" in options:
+        return "confusion"
+    if only_categorical(space):
+        return "clusters"
+    if fit._training is None and options.get("data") is None and fit.k > 1:
+        return "boundary"
+    return "clusters" if len(space.names) > 1 else "density"

@@ -1,0 +1,24 @@
+"""Each component's law of the response, row by row."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cwmix.arrays import Array
+from cwmix.engine.blocks import Block
+from cwmix.engine.rows import Rows
+from cwmix.results.prediction import Forecast
+
+if TYPE_CHECKING:
+    from cwmix.results.drawing import Drawing
+
+
+def response_laws(fit: "Drawing", rows: Rows) -> tuple[Array, list[Any]]:
+    """The `(K, n)` means and a frozen `scipy.stats` law per component."""
+    part, params = fit._regression("This plot")
+    means = Forecast(fit._estimate, part, params).means(Block(rows))
+    trials = None
+    if rows.response is not None and len(rows.response) == 2:
+        trials = np.nan_to_num(rows.response.sum(0))
+    dispersion, dof = (params.get(name, [[None] * fit.k])[0] for name in ("dispersion", "dof"))
+    return means, [part.family.law(*own, trials) for own in zip(means, dispersion, dof)]

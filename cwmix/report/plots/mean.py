@@ -1,0 +1,54 @@
+"""The expected response against a covariate, with its prediction band."""
+
+from typing import Any
+
+import numpy as np
+
+from cwmix.boundaries.space import Space
+from cwmix.errors import InputError
+from cwmix.report.plots import points, style
+from cwmix.report.plots.sample import MAX_POINTS, Sample
+from cwmix.report.plots.variables import choose, describe, read_at
+
+
+def plot_mean(
+    fit: Any,
+    ax: Any = None,
+    *,
+    x: str | None = None,
+    at: Any = None,
+    alpha: float = 0.05,
+    data: Any = None,
+    max_points: int = MAX_POINTS,
+) -> Any:
+    fit._regression("A plot of the mean")
+    space = Space(fit._estimate)
+    if not space.covariates:
+        raise InputError("The model has no covariate to draw the mean against. Try kind='density'.")
+    (x,) = choose(space, space.covariates, x=x)
+    names = [x, space.names[-1]]
+    given = read_at(space, at, names)
+    sample = Sample(fit, data, max_points)
+    others = [name for name in space.covariates if name not in (x, *given)]
+    held = given | {name: sample.typical(name, sample.placed.kept) for name in others}
+    observed = np.unique(sample[x][~np.isnan(sample[x])])
+    # Whole values stay whole, since a count has no density between them.
+    grid = np.linspace(observed[0], observed[-1], 200)
+    if x in space.levels or space.is_count(x):
+        grid = np.unique(np.rint(grid))
+    new = space.frame({**held, x: grid})
+    band = fit.predict_interval(new, alpha)
+
+    ax = style.axes(ax)
+    values = points.positions(sample, names)
+    trimmed = points.scatter(ax, sample.placed, values, faint=True)
+    if x in space.levels:
+        shade = ax.vlines(grid, band["lower"], band["upper"], color=style.FAINT, lw=12, zorder=0)
+    else:
+        shade = ax.fill_between(grid, band["lower"], band["upper"], color="0.9", lw=0, zorder=0)
+    (line,) = ax.plot(grid, band["mean"], "o" if x in space.levels else "-", color=style.INK, lw=2)
+    points.name_axes(ax, space, names)
+    entries = [(line, "mixture's mean"), (shade, f"{100 * (1 - alpha):g}% prediction band")]
+    style.legend(ax, entries + style.component_keys(fit.components) + trimmed)
+    style.caption(ax, describe(space, held), sample.note, points.gaps_note(values))
+    return ax

@@ -1,0 +1,160 @@
+"""The rows that a plot shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cwmix.arrays import Array
+from cwmix.boundaries.space import Space
+from cwmix.checks import whole
+from cwmix.engine.blocks import Block, Dataset
+from cwmix.engine.rows import Rows
+from cwmix.errors import InputError
+from cwmix.formula.columns import read_column_as
+from cwmix.formula.factors import Coded
+from cwmix.formula.frames import get_column
+from cwmix.results.estimate import likeliest, observed_response
+from cwmix.results.membership import Membership
+
+if TYPE_CHECKING:
+    from cwmix.results.drawing import Drawing
+
+MAX_POINTS = 5000
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Rows with their `(K, n)` posteriors and their weights: as given, and after each trimming."""
+
+    rows: Rows
+    posterior: Array
+    given: Array
+    first: Array
+    kept: Array
+
+    @classmethod
+    def of(cls, rows: Rows, stacked: Array) -> "Placed":
+        return cls(rows, stacked[:-3], *stacked[-3:])
+
+    @cached_property
+    def labels(self) -> Array:
+        """The likeliest component, or -1 for a trimmed row."""
+        return np.where(self.kept > 0, likeliest(self.posterior), -1)
+
+
+class Sample:
+    """A fit's training rows, or `data` under the fit: a bounded draw, and sums over all."""
+
+    def __init__(self, fit: "Drawing", data: Any = None, max_points: int = MAX_POINTS) -> None:
+        self.space, self._fit = Space(fit._estimate), fit
+        estimate, size = fit._estimate, whole("max_points", max_points)
+        if data is not None:
+            self._observations = fit._rows_for(data, "This plot", response=True, regression=True)
+            with fit._computing():
+                self._membership = Membership(
+                    replace(estimate.model, trimming=None), estimate.params
+                )
+        elif fit._training is None:
+            raise InputError("This plot shows rows, and a saved model holds none. Pass data=.")
+        else:
+            self._observations, self._membership = fit._training, fit._membership
+        source = self._observations.source
+        if not source.n_rows:
+            raise InputError("data has no row with all the values that the model needs.")
+
+        # A fixed seed, so that a plot looks the same each time.
+        rng, stack = np.random.default_rng(0), partial(_stack, self._membership)
+        self._chosen: Array | None = None
+        with fit._computing():
+            if isinstance(source, Dataset):
+                self._chosen = rng.choice(source.n_rows, min(size, source.n_rows), replace=False)
+                stacked = np.concatenate(source.map(stack), axis=1)[:, self._chosen]
+                self.placed = Placed.of(source.whole.rows.take(self._chosen), stacked)
+            else:
+                block = source.sample(size, rng)
+                self.placed = Placed.of(block.rows, stack(block))
+        self._values: dict[str, Array] = {}
+
+    @property
+    def note(self) -> str:
+        shown, rows = self.placed.rows.n, self._observations.source.n_rows
+        return f"A random {shown:,} of {rows:,} rows." if shown < rows else ""
+
+    @property
+    def trials(self) -> float:
+        """The typical number of trials behind a share of successes; otherwise 1."""
+        response = self.placed.rows.response
+        if response is None or len(response) == 1:
+            return 1.0
+        return float(quantiles(response.sum(0), self.placed.given, 0.5))
+
+    def __getitem__(self, name: str) -> Array:
+        """The drawn values of one of the space's variables; codes, for a categorical one."""
+        if name not in self._values:
+            self._values[name] = self._read(name)
+        return self._values[name]
+
+    def typical(self, name: str, weights: Array) -> float:
+        """The weighted median, or the commonest level."""
+        values = self[name]
+        seen = ~np.isnan(values)
+        if name in self.space.levels:
+            return float(np.bincount(values[seen].astype(int), weights[seen], 1).argmax())
+        return float(quantiles(values, weights, 0.5))
+
+    def total(self, function: Callable[[Placed], Array]) -> Array:
+        """The sum of `function` over all the rows, drawn or not."""
+        with self._fit._computing():
+            return self._observations.source.total(partial(_apply, function, self._membership))
+
+    def _read(self, name: str) -> Array:
+        space, rows = self.space, self.placed.rows
+        design, levels = space.estimate.design, space.levels.get(name)
+        if name == space.response:
+            assert rows.response is not None
+            with np.errstate(invalid="ignore"):
+                return observed_response(rows.response)
+        if name in rows.variables:
+            return rows.variables[name]
+        if not levels and name in rows.columns:
+            return rows.columns[name]
+        if not levels and name in design.linear and rows.predictors is not None:
+            return rows.predictors[design.linear[name]]
+        if not levels and name in design.concomitant_terms and rows.concomitant is not None:
+            return rows.concomitant[design.concomitant_terms.index(name)]
+        if self._chosen is None:
+            raise InputError(
+                f"This plot needs the column {name!r} as it is in the data, and those are not in "
+                "memory. Pass some of their rows as data=."
+            )
+        observations = self._observations
+        positions = observations.in_source_order(np.flatnonzero(observations.keep))[self._chosen]
+        column = get_column(observations.frame, name).iloc[positions]
+        values = read_column_as(column, name, design.recipe.schema[name]).take(None)
+        if isinstance(values, Coded):
+            return values.as_float()
+        return pd.Index(levels, float).get_indexer(values).astype(float) if levels else values
+
+
+def quantiles(values: Array, weights: Array, shares: Any) -> Any:
+    """Observed values below which lie these shares of the weight; gaps are left out."""
+    seen = ~np.isnan(values)
+    if not seen.any():
+        raise InputError("A variable of this plot is missing in every row. Choose another.")
+    order = np.argsort(values[seen])
+    below = np.cumsum(weights[seen][order])
+    return values[seen][order][np.searchsorted(below, np.multiply(shares, below[-1]))]
+
+
+def _stack(membership: Membership, block: Block) -> Array:
+    placed = membership(block)
+    weights = block.unit_weights, placed.first_weight, placed.weight
+    return block.to_rows(np.vstack([placed.posterior, *weights]))
+
+
+def _apply(function: Callable[[Placed], Array], membership: Membership, block: Block) -> Array:
+    return function(Placed.of(block.rows, _stack(membership, block)))

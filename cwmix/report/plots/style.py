@@ -1,0 +1,117 @@
+"""What all plots share: axes, colours, markers, and text that stays text."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cwmix.errors import InputError
+from cwmix.extras import require
+
+# Okabe and Ito's palette for colour-blind readers, less its black and its faint yellow.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+# Seven markers against six colours, so that the first 42 pairs all differ.
+_MARKERS = ("o", "s", "^", "D", "v", "P", "*")
+_DASHES = ("-", "--", "-.", ":")
+INK, GREY, FAINT = "0.1", "0.4", "0.85"
+# Keeps `$`, `\` and `_` from being read as mathematics or as LaTeX.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_MOST_TICKS = 40
+
+# A legend's handle and its text.
+Entry = tuple[Any, str]
+
+
+def colour(i: int) -> str:
+    return _COLOURS[i % len(_COLOURS)]
+
+
+def marker(i: int) -> str:
+    return _MARKERS[i % len(_MARKERS)]
+
+
+def dashes(i: int) -> str:
+    """A line style that changes each time the colours start again."""
+    return _DASHES[i // len(_COLOURS) % len(_DASHES)]
+
+
+def axes(ax: Any, rows: int = 0, solid: bool = False) -> Any:
+    """`ax`, or the axes of a new figure: 3D if `solid`, and tall enough for `rows` labels."""
+    if ax is None:
+        height = max(3.0, 1.2 + 0.22 * min(rows, _MOST_TICKS)) if rows else 5.6 if solid else 4.6
+        figure = require("matplotlib.pyplot", "plot").figure(
+            figsize=(7.2, height), layout="constrained"
+        )
+        ax = figure.add_subplot(projection="3d" if solid else None)
+        ax.spines[["top", "right"]].set_visible(False)
+    elif not isinstance(ax, require("matplotlib.axes", "plot").Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+    elif is_solid(ax) != solid:
+        needed = "3D axes, as from add_subplot(projection='3d')" if solid else "2D axes"
+        raise InputError(f"This plot needs {needed}. Pass such an ax, or leave ax out.")
+    return ax
+
+
+def is_solid(ax: Any) -> bool:
+    return getattr(ax, "name", None) == "3d"
+
+
+def label(ax: Any, *names: Any) -> None:
+    """Name the x, y and z axes."""
+    for letter, name in zip("xyz", names):
+        getattr(ax, f"set_{letter}label")(str(name), **PLAIN)
+
+
+def name_ticks(axis: Any, names: Iterable[Any]) -> None:
+    """Put names at 0, 1, 2 and so on; of very many, an even selection."""
+    texts = [str(name) for name in names]
+    step = -(-len(texts) // _MOST_TICKS)
+    shown = texts[::step]
+    crowded = axis.axis_name == "x" and len(shown) * (max(map(len, shown)) + 1) > 55
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(0, len(texts), step), shown, **PLAIN, **slant)
+
+
+def whole_ticks(axis: Any) -> None:
+    axis.set_major_locator(
+        require("matplotlib.ticker", "plot").MaxNLocator("auto", integer=True, min_n_ticks=1)
+    )
+
+
+def caption(ax: Any, *sentences: str) -> None:
+    """Say above the axes what a reader needs to know; the centred title stays the user's."""
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    text = textwrap.fill(" ".join(filter(None, sentences)), max(30, int(15 * inches)))
+    ax.set_title(text, loc="left", fontsize="small", color=GREY, **PLAIN)
+
+
+def key(**style: Any) -> Any:
+    """A legend's handle that is not on the axes."""
+    return require("matplotlib.lines", "plot").Line2D([], [], **style)
+
+
+def component_keys(components: Iterable[Any], **style: Any) -> list[Entry]:
+    return [
+        (key(**{"color": colour(g), "marker": marker(g), "ls": "", **style}), component_name(name))
+        for g, name in enumerate(components)
+    ]
+
+
+def component_name(name: Any) -> str:
+    return name if isinstance(name, str) else f"component {name}"
+
+
+def legend(ax: Any, entries: Sequence[Entry]) -> None:
+    """Beside the axes if the figure makes room for that, otherwise in their emptiest corner."""
+    place: dict[str, Any] = {"loc": "upper left"} if is_solid(ax) else {}
+    if ax.figure.get_constrained_layout() and not is_solid(ax):
+        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0), "frameon": False}
+    # Matplotlib drops labels with a leading underscore, so the texts are filled in afterwards.
+    box = ax.legend(
+        [handle for handle, _ in entries],
+        ["-"] * len(entries),
+        fontsize="small",
+        ncols=-(-len(entries) // 18),
+        **place,
+    )
+    for text, (_, name) in zip(box.get_texts(), entries):
+        text.set(text=name, **PLAIN)
