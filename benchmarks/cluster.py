@@ -1,6 +1,5 @@
 """A fit to a simulated Parquet set that is larger than its workers' memory. Needs Linux."""
 
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
 
+from benchmarks.memory import resident_bytes
 from benchmarks.tables import duration, figure, print_table
 from cwmix import cwm
 
@@ -103,10 +103,6 @@ def simulate(number: int) -> pd.DataFrame:
     x = MEANS[component] + rng.normal(size=(ROWS_PER_FILE, 5))
     y = rng.normal(COEF[component, 0] + x @ COEF[component, 1:])
     return pd.DataFrame(x).add_prefix("x").assign(y=y)
-
-
-def resident_bytes(field: str) -> int:
-    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
 
 
 def _size(n_bytes: float) -> str:

@@ -25,10 +25,10 @@ def fit_apart(formula: str, data: pd.DataFrame, k: int) -> Timing:
 
 def _fit(formula: str, path: Path, columns: list[str], k: int) -> Timing:
     data = pd.DataFrame(np.load(path), columns=columns, copy=False)
-    before = _status("VmRSS")
+    before = resident_bytes("VmRSS")
     timing = once(lambda: cwm(formula, data, k))
-    return Timing(timing.seconds, _status("VmHWM") - before, timing.llf)
+    return Timing(timing.seconds, resident_bytes("VmHWM") - before, timing.llf)
 
 
-def _status(field: str) -> int:
+def resident_bytes(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024

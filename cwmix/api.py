@@ -86,9 +86,9 @@ def cwm(
         Drop and count incomplete rows (default), refuse them, or use every observed cell.
     trim : float
         The share of rows, or of groups, that the likelihood leaves out.
-    max_ratio : float or pair
+    max_ratio : float, "auto" or pair
         Bounds on the ratio of the covariances' eigenvalues, in the data's units, and of the error
-        variances. Under trimming the default is 20 for both, in a form that is free of units.
+        variances. "auto", the default under trimming, is 20 for both in a form free of units.
     init : str, array or MixtureResults
         Labels, a posterior matrix or an earlier fit: exactly that one start.
     n_init : int

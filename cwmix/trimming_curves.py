@@ -12,9 +12,6 @@ from cwmix.fitting.progress import Progress
 from cwmix.fitting.settings import Settings
 from cwmix.results.fit import MixtureResults
 
-# Rounds to no row at all, yet brings in the default ratio bounds that the other levels have.
-_NO_ROWS = 1e-13
-
 
 class TrimmingCurves:
     """Fits at several trimming levels. It ranks none: those that keep fewer rows score higher."""
@@ -102,14 +99,15 @@ def trimming_curves(
     sizes = sorted({whole("k", value) for value in several("k", k)})
     levels = sorted({_level(value) for value in several("trim", trim)})
     check_candidates(len(sizes) * len(levels), "k and trim")
+    # Level 0 gets the bounds that trimming brings, or the curves would not be comparable.
+    given = Settings.checked(max_ratio=options.get("max_ratio")).max_ratio
+    options["max_ratio"] = tuple(ratio or "auto" for ratio in given)
     outcomes: dict[tuple[int, float], Any] = {}
     with Progress(len(levels), options.pop("progress", None)) as progress:
         for level in levels:
             try:
                 # One search over all k starts each from the one before, and never ends below it.
-                best = fit_function(
-                    formula, data, k=sizes, trim=level or _NO_ROWS, progress=False, **options
-                )
+                best = fit_function(formula, data, k=sizes, trim=level, progress=False, **options)
             except CwmixError as error:
                 outcomes |= {(size, level): error for size in sizes}
             else:

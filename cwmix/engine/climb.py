@@ -24,6 +24,10 @@ class Climb:
     A `coarse` climb takes exponentials in single precision, which is enough to rank starts.
     """
 
+    # Which starts may jump next, and how often in a row each one's plain step has lost.
+    _bold: Array
+    _retreats: Array | None
+
     def __init__(
         self,
         model: Model,
@@ -122,8 +126,7 @@ class Climb:
     def _restart(self, target: Array, run_up: int) -> None:
         self._accelerator = Accelerator(target, run_up)
         self._bold = np.zeros(len(self), bool)
-        # How often in a row each start's plain step has lost; None if none has.
-        self._retreats: Array | None = None
+        self._retreats = None
 
     def _noise(self) -> Array:
         weight = self.source.total_weight

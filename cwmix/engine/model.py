@@ -71,7 +71,7 @@ class Model:
         return refined if changed else None
 
     def shorten(self, old: list[Params], new: list[Params], fraction: Array) -> list[Params]:
-        return [part.shorten(*pair, fraction) for part, *pair in zip(self.parts, old, new)]
+        return [part.shorten(a, b, fraction) for part, a, b in zip(self.parts, old, new)]
 
     def n_params(self, params: list[Params]) -> int:
         return sum(

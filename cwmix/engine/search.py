@@ -65,6 +65,7 @@ class Search:
         self.pilot = pilots.first(model)
         self._rng = np.random.default_rng(effort.seed)
         self._sampled = self.pilot is not self.source
+        # Earlier leaders, the latest first, in case a later one collapses in the end.
         self._runners_up: list[list[Params]] = []
 
     def run(self, relatives: Sequence[Solution] = ()) -> Summit:
@@ -78,12 +79,19 @@ class Search:
         race = self._race(starts)
         if not len(race.climb):
             race = self._race(join([starts, self._entrants(())]), patient=True)
-        climb = race.climb
+        climb, hopeless = race.climb, not len(race.climb)
         if len(climb) and self.effort.n_init != 1 and self.effort.tol and model.k > 1:
             climb = self._mend(race, helped=bool(relatives))
-        if len(climb) and self._sampled:
+        if self._sampled:
             climb = self._scale_up(climb)
-        return self.finish(climb)
+        try:
+            return self.finish(climb)
+        except NoSurvivor:
+            if hopeless:
+                raise
+            # The leaders were on their way to collapse, and sound starts were given up for them.
+            race = self._race(join([*self._runners_up, starts]), patient=True)
+            return self.finish(self._scale_up(race.climb) if self._sampled else race.climb)
 
     def from_params(self, params: list[Params]) -> Summit:
         """Exactly this one start."""
@@ -171,7 +179,7 @@ class Search:
             self.pilot = self.pilots.second(model, best, growth, self._rng)
             # Moves enter with the finalists, which may rest on rows that this sample lacks.
             moved = self._moves(model, best, count)
-            again = self._race(join([climb.params, *self._runners_up, moved]))
+            again = self._race(join([climb.params, *self._runners_up[:1], moved]))
             if not len(again.climb):
                 again = self._race(self._entrants(()), patient=True)
             if not len(again.climb):
@@ -199,14 +207,17 @@ class Search:
             gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
             misses, near = misses + 1, near + race.near_misses
             if gain > 0:
-                self._runners_up, climb = [take(climb.params, slice(2))], race.climb
+                self._runners_up.insert(0, take(climb.params, slice(2)))
+                climb = race.climb
             if gain > 2e-5 * self.pilot.total_weight:
                 misses, near = 0, race.near_misses
         return climb, near > 0
 
     def _scale_up(self, climb: Climb) -> Climb:
         """Race the finalists of the pilot on more of the data, and then on all."""
-        params = join([climb.params, *self._runners_up])
+        if not len(climb):
+            return climb
+        params = join([climb.params, *self._runners_up[:1]])
         for source in self.pilots.later(self.model):
             if source is not climb.source:
                 climb = self._climb(source, params)
@@ -218,8 +229,9 @@ class Search:
 
     def _race(self, starts: list[Params], **rules: Any) -> Race:
         self.tally.starts += n_starts(starts)
-        passes = _RACE_PASSES if self._sampled else min(_RACE_PASSES, self.effort.max_iter)
-        coarse = self._sampled or self.effort.max_iter > 2 * _RACE_PASSES
+        # `max_iter` bounds the passes over all the data, of which the last must be exact.
+        limit = self.effort.max_iter if self.pilot is self.source else np.inf
+        passes, coarse = int(min(_RACE_PASSES, limit)), limit > 2 * _RACE_PASSES
         climb = Climb(self.model, self.pilot, starts, self.effort.tick, _RUN_UP, coarse)
         if self._sampled and "champion" not in rules:
             # On a sample, optima this close may be in another order on all the data.

@@ -29,7 +29,7 @@ class Cloud:
         points = np.clip(np.concatenate(found), -limit, limit)
         points = points if len(points) else np.arange(block.n_units)[None] / block.n_units
         # Rows that a start may lean on without being thrown by them.
-        self.tame = (np.abs(points) < limit).all(0)
+        self.tame = np.asarray((np.abs(points) < limit).all(0))
         points -= np.median(points, axis=1, keepdims=True)
         self.points = points if len(points) <= _MOST_DIMENSIONS else _leading_axes(points)
 
@@ -62,8 +62,9 @@ class Cloud:
 def random_starts(model: Model, cloud: Cloud, rng: np.random.Generator, batch: slice) -> Array:
     """`(S, K, units)` starts of varied kinds: cells around centres, and small subsets."""
     numbers = np.arange(batch.start, batch.stop)
-    # Outliers rarely get into a small subset, so trimmed fits rely more on those.
-    share = 0.6 if cloud.trimmed else 0.3 if model.k < 8 else 0.1
+    # Outliers rarely get into a small subset, and lines that cross don't lie in separate cells.
+    lines = all(part.conditional or part.common for part in model.parts[1:])
+    share = 0.6 if cloud.trimmed or lines else 0.3 if model.k < 8 else 0.1
     subsets_before = (numbers * share).astype(int)
     is_subset = ((numbers + 1) * share).astype(int) > subsets_before
     resp = np.empty((len(numbers), model.k, cloud.block.n_units))

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cwmix.arrays import Array
+from cwmix.linalg import inverse_cholesky
 
 # Scores this close count as tied, so that a recomputed score falls on the same side.
 TIE = 1e-10
+_CONCENTRATION_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -62,30 +64,36 @@ def find_cutoff(scores: Array, weights: Array | None, kept_weight: float) -> Cut
 def central_in_x(x: Array, members: Array, share: float) -> Array:
     """The second trimming step: of each component's `members`, the weights most central in x.
 
-    `x` is `(m, units)` and `members` `(S, K, units)`. Centrality is by the minimum covariance
-    determinant, found by concentration steps from the rows nearest the median.
+    `x` is `(m, units)`, and `members` `(S, K, units)` gives each unit to one component. Centrality
+    is by the minimum covariance determinant, found by concentration steps from the median.
     """
-    size = members.sum(-1, keepdims=True)
-    whole = (members == np.rint(members)).all()
-    wanted = np.floor(size * (1.0 - share) * (1.0 + 1e-12)) if whole else size * (1.0 - share)
+    size = members.sum(-1)
+    counted = np.floor(size * (1.0 - share) + 1e-6)
+    wanted = np.where(np.abs(size - np.rint(size)) < 1e-6, counted, size * (1.0 - share))
+    starts = np.arange(len(members))[:, None]
+    label, weight = members.argmax(1), members.sum(1)
+    belongs = members > 0
 
-    def lowest(values: Array, weight: Array) -> Array:
-        order = np.argsort(np.where(members > 0, values, np.inf), axis=-1)
-        ordered = np.take_along_axis(members, order, -1)
-        taken = np.clip(weight - (ordered.cumsum(-1) - ordered), 0.0, ordered)
-        chosen = np.empty_like(members)
-        np.put_along_axis(chosen, order, taken, -1)
-        return chosen
+    def lowest(values: Array, amount: Array) -> Array:
+        """In each component, `amount` of weight from the units with the lowest values."""
+        order = np.argsort(4.0 * label + np.arctan(values), axis=1)
+        ordered = weight[starts, order]
+        quota = (size.cumsum(1) - size + amount)[starts, label[starts, order]]
+        taken = np.clip(quota - (ordered.cumsum(1) - ordered), 0.0, ordered)
+        chosen = np.empty_like(weight)
+        chosen[starts, order] = np.where(taken > 1e-9, taken, 0.0)
+        return belongs * chosen[:, None]
 
-    halves = [lowest(column, 0.5 * size) > 0 for column in x]
-    medians = np.stack([np.where(half, c, -np.inf).max(-1) for half, c in zip(halves, x)], -1)
-    chosen = lowest(((x - medians[..., None]) ** 2).sum(-2), wanted)
-    for _ in range(20):
+    medians = [np.where(lowest(column, 0.5 * size) > 0, column, -1e9).max(-1) for column in x]
+    own_median = np.array(medians)[:, starts, label]
+    chosen = lowest(((x[:, None] - own_median) ** 2).sum(0), wanted)
+    for _ in range(_CONCENTRATION_STEPS):
         shares = chosen / np.maximum(chosen.sum(-1, keepdims=True), 1e-300)
         centred = x - (shares @ x.T)[..., None]
         scatter = (centred * shares[:, :, None]) @ centred.swapaxes(-1, -2)
-        precision = np.linalg.inv(np.nan_to_num(scatter) + 1e-10 * np.eye(len(x)))
-        before, chosen = chosen, lowest(((precision @ centred) * centred).sum(-2), wanted)
+        whitened = inverse_cholesky(scatter + 1e-10 * np.eye(len(x))) @ centred
+        distance = np.einsum("skmn,skmn,skn->sn", whitened, whitened, belongs)
+        before, chosen = chosen, lowest(distance, wanted)
         if np.array_equal(before, chosen):
             break
     return chosen

@@ -17,7 +17,7 @@ from cwmix.errors import InputError
 from cwmix.fitting import support
 from cwmix.fitting.observations import Observations
 from cwmix.fitting.settings import Settings
-from cwmix.formula import Design, dependent_columns
+from cwmix.formula import Design
 from cwmix.parts.concomitant.logit import Logit
 from cwmix.parts.concomitant.proportions import Proportions
 from cwmix.parts.density.discrete import Categorical, Counts
@@ -54,7 +54,7 @@ class Assembler:
                 parts.append(self._regression(spec, k))
             else:
                 parts += self._densities(spec, k) if isinstance(spec, Density) else [spec]
-        if k > 1 and all(p.common or p.n_params(k) == p.n_params(1) for p in parts[1:]):
+        if k > 1 and all(_same_in_all(part, k) for part in parts[1:]):
             raise InputError(
                 "Every parameter is shared or common to all components, so they can't differ. "
                 "Leave some term out of shared, or use k=1."
@@ -171,19 +171,17 @@ class Assembler:
         structure = self._structure(spec.covariance, names, 1 if spec.common else k)
         scaling = self._once(names, lambda: Scaling.learn(self._rows.stack(names)))
         low_rank = isinstance(structure, Factor) and suits(len(names), structure.q)
-        kind = LowRank if low_rank and self.settings.missing != "em" else Elliptical
+        kind: Any = LowRank if low_rank and self.settings.missing != "em" else Elliptical
         tails = tails_of(spec.dof) if heavy else None
         options = names, scaling, structure, tails, spec.common and k > 1
         return self._once(options, lambda: kind(*options))
 
     def _structure(self, structure: Structure, names: tuple[str, ...], k: int) -> Structure:
-        given = self.settings.max_ratio[0]
+        given = self.settings.given_ratio(0)
         if isinstance(structure, Eigen):
             ratio = self.settings.ratio(0)
             relative = given is None and ratio < math.inf
             structure = replace(structure, max_ratio=ratio, relative=relative)
-            if len(structure.code) == 3 and structure.code[2] != "I":
-                self._once((dependent_columns, names), lambda: self._check_rank(names))
         elif given is not None and given < math.inf:
             raise InputError(
                 f"max_ratio can't bound the eigenvalues of {type(structure).__name__} covariances: "
@@ -193,29 +191,20 @@ class Assembler:
         structure = structure.check(names)
         return structure.for_one_component() if k == 1 else structure
 
-    def _check_rank(self, names: tuple[str, ...]) -> None:
-        # Regressors have been checked already, and too few rows get a message of their own.
-        if set(names) <= self.design.linear.keys() or self._rows.n <= len(names):
-            return
-        if dependent := dependent_columns(self._rows.stack(names), list(names)):
-            raise InputError(
-                f"The variables {', '.join(dependent)} are collinear, so their covariance matrix "
-                "is singular. Leave one out, or use a diagonal covariance such as 'VVI'."
-            )
-
     def _coupling(self, parts: list[Part]) -> Joint | None:
         regression, density, *_ = *parts[1:], None
         design = self.design
         if not isinstance(regression, RegressionPart):
             return None
-        gaussian = type(density) is Elliptical and not density.tails
-        names = set(density.names) if gaussian else set()  # type: ignore[union-attr]
+        if type(density) is not Elliptical or density.tails:
+            density = None
+        names = density.names if density else ()
         if self._gaps and not isinstance(regression, Linear):
             why = f"the response is {regression.family.name} with the {regression.link} link"
             raise support.refuse_missing_regressor(self._gaps, why)
         if unfit := [name for name in self._gaps if name not in names]:
             raise support.refuse_missing_regressor(unfit, "its density is not Gaussian")
-        if not (gaussian and isinstance(regression, Linear) and isinstance(density, Elliptical)):
+        if density is None or not isinstance(regression, Linear):
             return None
         space = self._once(
             (JointSpace, regression.coding, density.scaling),
@@ -236,7 +225,7 @@ class Assembler:
                 "a predictor. With a density for the covariates, trim alone removes leverage "
                 "points."
             )
-        if any(ratio and ratio < math.inf for ratio in settings.max_ratio) and not any(
+        if any((settings.given_ratio(i) or math.inf) < math.inf for i in (0, 1)) and not any(
             isinstance(part, Elliptical) or getattr(part, "max_ratio", math.inf) < math.inf
             for part in model.parts
         ):
@@ -249,6 +238,12 @@ class Assembler:
 def _kin(family: Family) -> Family:
     """A family and its limiting case share coordinates, so that one can start from the other."""
     return {"t": Gaussian(), "poisson": NegativeBinomial()}.get(family.name, family)
+
+
+def _same_in_all(part: Part, k: int) -> bool:
+    return part.common or (
+        isinstance(part, RegressionPart) and part.n_params(k) == part.n_params(1)
+    )
 
 
 def _identity(part: Part) -> Hashable:

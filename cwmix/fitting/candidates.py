@@ -8,10 +8,12 @@ from typing import Any
 
 from cwmix.checks import check_candidates, several, whole
 from cwmix.covariance.factor import Factor
+from cwmix.engine.model import Model
 from cwmix.errors import InputError
 from cwmix.fitting.assembly import Spec
 from cwmix.fitting.settings import Settings
 from cwmix.formula import Request
+from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Part
 from cwmix.specs import Concomitant, Density, Regression
 
@@ -24,6 +26,11 @@ class Candidate:
     name: str
     specs: tuple[Spec, ...]
     k: int
+
+    def name_for(self, model: Model) -> str:
+        """The name, unless that is only the default covariance of a model that has none."""
+        continuous = any(isinstance(part, Elliptical) for part in model.parts)
+        return "latent classes" if self.name == "VVV" and not continuous else self.name
 
 
 def request_for(alternatives: Sequence[Sequence[Any]], settings: Settings) -> Request:

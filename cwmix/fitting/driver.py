@@ -40,7 +40,9 @@ def fit_all(alternatives: Sequence[Sequence[Any]], k: Any, data: Any, options: A
     with computing(settings.n_jobs):
         design, observations = observe(data, request, settings)
         outcomes = _Selector(design, observations, settings).fit(candidates)
-    selection = Selection([(c.name, c.k, outcome) for c, outcome in outcomes], settings.criterion)
+    selection = Selection(
+        [(_name(c, outcome), c.k, outcome) for c, outcome in outcomes], settings.criterion
+    )
     best = selection.best()
     if not best.converged and settings.tol and settings.max_iter == Settings.max_iter:
         warnings.warn(
@@ -91,7 +93,9 @@ class _Selector:
         for candidate, model in zip(candidates, models):
             outcome = estimates.get(model, model)
             if not isinstance(outcome, CwmixError):
-                estimate = replace(outcome, name=candidate.name, specs=candidate.specs)
+                estimate = replace(
+                    outcome, name=candidate.name_for(outcome.model), specs=candidate.specs
+                )
                 outcome = MixtureResults(estimate, self.observations)
             outcomes.append((candidate, outcome))
         return outcomes
@@ -147,6 +151,10 @@ class _Selector:
         typical = np.median(unit_scores(plain, plain.prepare(params), block)[0] / block.sizes)
         trimming = replace(models[0].trimming, row_baseline=float(typical))
         return {model: replace(model, trimming=trimming) for model in models}
+
+
+def _name(candidate: Candidate, outcome: Any) -> str:
+    return candidate.name if isinstance(outcome, CwmixError) else outcome._estimate.name
 
 
 def _attempt(function: Any, *arguments: Any) -> Any:

@@ -9,8 +9,8 @@ from cwmix.engine.blocks import Block
 from cwmix.engine.model import Model, n_starts
 from cwmix.engine.passes import log_joint
 from cwmix.engine.race import Tally
-from cwmix.errors import FitError
-from cwmix.formula import Design
+from cwmix.errors import FitError, InputError
+from cwmix.formula import Design, dependent_columns
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.regression.base import RegressionPart
 
@@ -36,6 +36,8 @@ def explain(model: Model, design: Design, block: Block, tally: Tally, survived: 
     """
     if survived and 3 * tally.collapsed <= tally.first_starts:
         return
+    if not survived:
+        _check_rank(model, block)
     ties = _find_ties(model, design, block, tally)
     if survived and (ties is None or not ties.point_mass):
         return
@@ -46,17 +48,29 @@ def explain(model: Model, design: Design, block: Block, tally: Tally, survived: 
         raise FitError(
             f"{how_many} failed: a component shrank onto the {ties.count:,} rows where {ties.name} "
             f"== {ties.value:g}, and the likelihood has no maximum there. Try {ties.advice}, a "
-            "smaller k, or max_ratio=100 to bound the variances."
+            "smaller k, or max_ratio='auto' to bound the variances."
         )
     cause = "the response is an exact function of the predictors, or the variables are collinear"
     remedy = "Check the formula"
     if model.k > 1:
         cause = "a component lost its rows, or shrank onto a few that it fits exactly"
-        remedy = "Try a smaller k, a simpler model, or max_ratio=100 to bound the variances"
+        remedy = "Try a smaller k, a simpler model, or max_ratio='auto' to bound the variances"
     link = next((p.link for p in model.parts if isinstance(p, RegressionPart)), "log")
     if model.overshoots and link not in ("log", "logit", "identity"):
         cause += f", or the {link} link gave an impossible mean"
     raise FitError(f"{how_many} failed with k={model.k}: {cause}. {remedy}.")
+
+
+def _check_rank(model: Model, block: Block) -> None:
+    """Only a failed fit is asked this: clusters very far apart also look collinear as a whole."""
+    for part in model.parts:
+        if isinstance(part, Elliptical) and block.rows.n > len(part.names):
+            dependent = dependent_columns(block.rows.stack(part.names), list(part.names))
+            if len(dependent) > 1:
+                raise InputError(
+                    f"The variables {', '.join(dependent)} are collinear, so their covariance "
+                    "matrix is singular. Leave one out, or use a diagonal covariance such as 'VVI'."
+                )
 
 
 def _find_ties(model: Model, design: Design, block: Block, tally: Tally) -> Ties | None:

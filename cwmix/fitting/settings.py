@@ -27,8 +27,8 @@ class Settings:
     missing: str = "drop"
     trim: float = 0.0
     trim_x: float | None = None
-    # For the eigenvalues and for the error variances; None where the default applies.
-    max_ratio: tuple[float | None, float | None] = (None, None)
+    # For the eigenvalues and for the error variances; None applies "auto" only under trimming.
+    max_ratio: tuple[Any, Any] = (None, None)
     init: Any = field(default=None, repr=False)
     n_init: int | None = None
     max_iter: int = Effort.max_iter
@@ -58,8 +58,11 @@ class Settings:
         return self.trim > 0 or self.trim_x is not None
 
     def ratio(self, which: int) -> float:
-        given = self.max_ratio[which]
-        return given or (DEFAULT_RATIO if self.trims else math.inf)
+        automatic = self.trims or self.max_ratio[which] == "auto"
+        return self.given_ratio(which) or (DEFAULT_RATIO if automatic else math.inf)
+
+    def given_ratio(self, which: int) -> float | None:
+        return None if self.max_ratio[which] == "auto" else self.max_ratio[which]
 
     def effort(self, **more: Any) -> Effort:
         return Effort(self.n_init, self.max_iter, self.tol, self.random_state, **more)
@@ -74,12 +77,15 @@ def _share(option: str, value: Any) -> float:
     return within(option, value, 0.0, 1.0 - 1e-9, "a share from 0 up to 1, such as 0.1 for 10%")
 
 
-def _ratios(value: Any) -> tuple[float | None, ...]:
+def _ratios(value: Any) -> tuple[Any, ...]:
     pair = list(value) if isinstance(value, tuple | list) else [value, value]
-    meaning = "a number from 1, or a pair of them: for the eigenvalues, then the error variances"
+    meaning = "a number from 1, 'auto', or a pair of them: for eigenvalues, then error variances"
     if len(pair) != 2:
         raise InputError(f"max_ratio={value!r} must be {meaning}.")
-    return tuple(r if r is None else within("max_ratio", r, 1.0, math.inf, meaning) for r in pair)
+    return tuple(
+        r if r is None or str(r) == "auto" else within("max_ratio", r, 1.0, math.inf, meaning)
+        for r in pair
+    )
 
 
 def seed_of(value: Any) -> int:

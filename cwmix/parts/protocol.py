@@ -92,6 +92,8 @@ class Part(Term):
     columns: tuple[str, ...] = ()
     # Updates with fixed responsibilities that turn `initial` into a fair start.
     start_steps: int = 1
+    # True if components are surfaces through the coordinates rather than clumps in them.
+    conditional: bool = False
     # True if `update` can overshoot; the engine then calls `shorten`.
     overshoots: bool = False
 

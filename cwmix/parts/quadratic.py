@@ -145,7 +145,7 @@ def centred_moments(cross: Array, anchor: Array | None, mass: Array | None = Non
 
 def collapsed(variance: Array, marginal: Array, mean: Array, floor: float) -> Array:
     """Whether a conditional variance is no more than ties, collinearity or rounding would give."""
-    return variance <= 1e-12 * marginal + 1e-26 * (mean * mean) + (floor + 1e-26)
+    return variance <= 5e-14 * marginal + 1e-26 * (mean * mean) + (floor + 1e-26)
 
 
 def _distances(form: Form, values: Array, slope: float, shift: Array) -> Array:

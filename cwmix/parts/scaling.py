@@ -69,7 +69,7 @@ class Whitening:
         # A rare dummy can be absent from a sample; any invertible map would do for it.
         ridge = np.diag(np.where((scaled != 0).any(1), 1e-9, 1.0))
         stacked = np.vstack([scaled.T / np.sqrt(max(scaled.shape[1], 1)), ridge])
-        triangle = np.linalg.qr(stacked, mode="r")
+        triangle = np.asarray(np.linalg.qr(stacked, mode="r"))
         pivots = triangle.diagonal()
         if sample.shape != design.shape or scaled.shape != sample.shape:
             pivots = np.where(np.abs(pivots) < 1e-8, 1.0, pivots)
@@ -108,7 +108,7 @@ def thin_positions(n: int) -> Array:
 
 def ordinary(scaled: Array) -> Array:
     """Which rows have neither a gap nor a gross outlier."""
-    return (np.abs(scaled) < _GROSS).all(0)
+    return np.asarray((np.abs(scaled) < _GROSS).all(0))
 
 
 def _grid_step(ordered: Array, scale: Array) -> Array:

@@ -56,9 +56,9 @@ class FitBase:
 
     def _component(self, name: Any) -> int:
         """The position of a component that is given by name or by number."""
-        for names in (self.components.tolist(), list(range(self.k))):
+        for names in (self.components.tolist(), [*range(self.k)]):
             if isinstance(name, Hashable) and name in names:
-                return names.index(name)
+                return names.index(name)  # type: ignore[arg-type]
         raise InputError(f"There is no component {name!r}; they are {self.components.tolist()}.")
 
     def _observations(self, need: str) -> Observations:

@@ -175,11 +175,6 @@ class Inference(Figures, Prediction):
         )
         return pd.DataFrame(table.T.reshape(-1, 4), index, ["probability", "std_err", *_ENDS])
 
-    @property
-    def _inference_notes(self) -> list[str]:
-        """Why any error is NaN."""
-        return list(self._covariance().notes)
-
     def _covariance_state(self) -> dict[str, Any]:
         """What a loaded fit needs as its `_stored_covariance`: finite 1-D arrays and a string."""
         return self._stored_covariance

@@ -54,7 +54,7 @@ class Prediction(FitBase):
         ("outlier", or "leverage" if `trim_x` removed it) and the `nearest` component.
         """
         if self._estimate.model.trimming is None:
-            raise NotInModel("trimmed needs a fit with trim=.")
+            return pd.DataFrame(columns=["log_density", "rank", "reason", "nearest"])
         placed = self._placement
         out = self._observations("trimmed").collected(placed[placed["label"] < 0])
         out = out.sort_values("score", kind="stable")

@@ -25,7 +25,9 @@ def read_settings(field: Field) -> Settings:
         valid = given[name] is None or given[name] is True or isinstance(given[name], str)
         field[name].require(valid, "a column's name, true or null")
     ratios = field["max_ratio"].items(2)
-    bounds = [None if each.value is None else each.number(finite=False) for each in ratios]
+    bounds = [
+        each.value if each.value in (None, "auto") else each.number(finite=False) for each in ratios
+    ]
     return Settings.checked(**given, max_ratio=bounds)
 
 

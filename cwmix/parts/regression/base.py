@@ -30,6 +30,8 @@ class RegressionPart(TunedPart):
     max_ratio: float = math.inf
     common: bool = False
 
+    conditional = True
+
     def initial(self, k: int) -> Params:
         params = {"coef": np.zeros((1, k, len(self.coding.terms)))}
         if self.family.has_dispersion:

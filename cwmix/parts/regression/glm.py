@@ -52,7 +52,7 @@ class Glm(RegressionPart):
         assert rows.response is not None
         x = self.coding.predictors(rows)
         y = self.coding.remainder(rows, x)[None] if self.located else rows.response
-        gaps = np.isnan(y).any(0)
+        gaps = np.asarray(np.isnan(y).any(0))
         if gaps.any():
             y = np.where(gaps, 1.0, y)
         return GlmBlock(
