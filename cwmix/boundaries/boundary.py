@@ -78,7 +78,7 @@ class Boundary:
     def gaussian(self) -> "Boundary | None":
         """The boundary with Gaussian laws in place of the t laws, or None if there are none."""
         twin = gaussian_twin(self._fit._estimate)
-        return twin and Boundary(type(self._fit)(twin, self._fit._training), *self._pair)
+        return Boundary(type(self._fit)(twin, self._fit._training), *self._pair) if twin else None
 
     def __call__(self, data: Any = None) -> Any:
         """The log of a's posterior over b's, which stays finite where a posterior underflows.

@@ -31,7 +31,7 @@ def trace(field: Field, grids: Sequence[Array], pairs: Sequence[Pair]) -> Array:
             coordinates.insert(across, place)
         joint = field(coordinates)
         for a, b in pairs:
-            for curve in _zeros(*plane, _odds(joint, a, b)):
+            for curve in _zeros(plane[0], plane[1], _odds(joint, a, b)):
                 curve = curve if across is None else np.insert(curve, across, place, axis=1)
                 found[a, b] += [curve, np.full((1, d), np.nan)]
     return np.vstack([_likeliest_only(field, np.vstack(found[pair]), pair) for pair in pairs])

@@ -47,7 +47,7 @@ def obstacle(space: Space) -> str | None:
     for term in [*plan.regression.terms, *plan.concomitant.terms]:
         if len(term) > 1 or not term[0].is_column:
             return f"the term {term_text(term)} is not a plain column"
-    for node in [*plan.regression.offsets, *design.recipe.variables]:
+    for node in [*(offset.args[0] for offset in plan.regression.offsets), *design.recipe.variables]:
         if not node.is_column and node.text not in space.expressions:
             return f"{node.text} is not a plain column"
     return None

@@ -81,9 +81,7 @@ class Hierarchy:
             colours = [_colour(number[leaves[branch]]) for branch in pair]
             ax.hlines(height[pair], level[pair], level[node], colors=colours)
             ax.vlines(level[node], *height[pair], colors=_colour(number[leaves[node]]))
-        for q in np.unique(number):
-            look = {"color": style.colour(q), "marker": style.marker(q), "zorder": 3}
-            ax.scatter(variances[number == q], place[number == q], s=18, **look)
+        ax.scatter(variances, place, s=14, c=[style.colour(q) for q in number], zorder=3)
         style.name_ticks(ax.yaxis, self.groups.index[order])
         ax.set_ylim(d - 0.5, -0.5)
         ax.xaxis.set_inverted(True)

@@ -83,7 +83,7 @@ def plot_convergence(fit: "Drawing", ax: Any = None) -> Any:
     ax = style.axes(ax)
     ax.plot(np.arange(1, len(history) + 1), history, ".-", color=style.colour(0))
     style.whole_ticks(ax.xaxis)
-    ax.ticklabel_format(axis="y", useOffset=False)
+    style.full_numbers(ax.yaxis)
     style.label(ax, "pass of the winning start over the full data", "log-likelihood")
     outcome = "Converged" if fit.converged else "Stopped without converging"
     style.caption(ax, f"{outcome} at {fit.llf:,.3f}.")

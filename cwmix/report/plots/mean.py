@@ -37,7 +37,8 @@ def plot_mean(
     if x in space.levels or space.is_count(x):
         grid = np.unique(np.rint(grid))
     new = space.frame({**held, x: grid})
-    band = fit.predict_interval(new, alpha)
+    trials = int(sample.trials) if len(fit._estimate.design.response) == 2 else None
+    band = fit.predict_interval(new, alpha, trials)
 
     ax = style.axes(ax)
     values = points.positions(sample, names)
@@ -50,5 +51,6 @@ def plot_mean(
     points.name_axes(ax, space, names)
     entries = [(line, "mixture's mean"), (shade, f"{100 * (1 - alpha):g}% prediction band")]
     style.legend(ax, entries + style.component_keys(fit.components) + trimmed)
-    style.caption(ax, describe(space, held), sample.note, points.gaps_note(values))
+    counted = f"The band is for {trials} trials." if trials else ""
+    style.caption(ax, describe(space, held), counted, sample.note, points.gaps_note(values))
     return ax

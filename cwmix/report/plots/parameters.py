@@ -41,7 +41,7 @@ def plot_coefficients(fit: Any, ax: Any = None, *, terms: Any = None, alpha: flo
 def plot_profiles(fit: Any, ax: Any = None) -> Any:
     """Each latent class's probabilities of the levels."""
     table = fit.probabilities
-    ax = style.axes(ax, rows=len(table) * max(1, fit.k // 2))
+    ax = style.axes(ax, rows=len(table) * ((fit.k + 1) // 2))
     _bars(ax, table.to_numpy())
     variables = table.index.get_level_values(0)
     for row in np.flatnonzero(variables[1:] != variables[:-1]):

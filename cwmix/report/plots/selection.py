@@ -52,7 +52,7 @@ def plot_selection(table: pd.DataFrame, criterion: str = "bic", ax: Any = None) 
     style.label(
         ax, "model" if by_model else "components, k", f"{criterion.upper()} (smaller is better)"
     )
-    ax.ticklabel_format(axis="y", useOffset=False)
+    style.full_numbers(ax.yaxis)
     if by_model:
         style.name_ticks(ax.xaxis, models)
     else:

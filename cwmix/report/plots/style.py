@@ -77,6 +77,11 @@ def whole_ticks(axis: Any) -> None:
     )
 
 
+def full_numbers(axis: Any) -> None:
+    """Tick labels without a common offset, which would hide the value reached."""
+    axis.set_major_formatter(require("matplotlib.ticker", "plot").ScalarFormatter(useOffset=False))
+
+
 def caption(ax: Any, *sentences: str) -> None:
     """Say above the axes what a reader needs to know; the centred title stays the user's."""
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
