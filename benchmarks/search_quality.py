@@ -18,11 +18,11 @@ PEER_SEEDS = 5
 PEER_SECONDS = 6
 SLACK = 0.01
 NOTE = (
-    f"A hit is a log-likelihood within {SLACK} of the best known: the best of all runs here, of a "
-    "search with 200 starts and of a start from the simulated truth, spikes aside. cwmix runs "
-    f"{SEEDS} seeds on one thread. A peer runs its default call with {PEER_SEEDS} seeds, or as many "
-    f"as R finishes in {PEER_SECONDS} s. Peers stop early, so each is credited with the optimum that "
-    "cwmix converges to from its labels. A dash means that the peer has no such model."
+    f"A hit is a log-likelihood within {SLACK} of the best known: the best of all runs here, "
+    "of a search with 200 starts and of a start from the simulated truth, spikes aside. cwmix "
+    f"runs {SEEDS} seeds on one thread. A peer runs its default call with {PEER_SEEDS} seeds, or "
+    f"as many as R finishes in {PEER_SECONDS} s. Peers stop early, so each is credited with the "
+    "optimum that cwmix converges to from its labels. A dash means the peer has no such model."
 )
 
 

@@ -217,7 +217,7 @@ def fmd(
     """
     _refuse_strays("fmd", options)
     if not isinstance(formula, str):
-        raise InputError(f"A formula is text, such as '~ a + b', not {formula!r:.60}.")
+        raise InputError(f"A formula is text, such as '~ a + b', not a {type(formula).__name__}.")
     return fit_all(
         [[Density(formula, density, covariance, dof), *_weights(concomitant)]], k, data, options
     )

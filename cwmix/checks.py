@@ -28,14 +28,14 @@ def one_of(option: str, value: Any, choices: Collection[str]) -> str:
 
 def whole(option: str, value: Any, least: int = 1) -> int:
     if not _is_number(value) or not least <= value < 2**63 or value != int(value):
-        raise InputError(f"{option}={value!r} must be a whole number, at least {least}.")
+        raise InputError(f"{option}={_brief(value)} must be a whole number, at least {least}.")
     return int(value)
 
 
 def within(option: str, value: Any, low: float, high: float, meaning: str) -> float:
     """A number from `low` to `high`, both included; `meaning` says so in words."""
     if not _is_number(value) or not low <= value <= high:
-        raise InputError(f"{option}={value!r} must be {meaning}.")
+        raise InputError(f"{option}={_brief(value)} must be {meaning}.")
     return float(value)
 
 
@@ -60,6 +60,10 @@ def check_candidates(count: int, cause: str) -> None:
             f"The values of {cause} make more than {MAX_CANDIDATES:,} candidates, which is the "
             "limit for one search. Narrow them, or search in stages."
         )
+
+
+def _brief(value: Any) -> str:
+    return repr(value) if len(repr(value)) <= 60 else f"<a {type(value).__name__}>"
 
 
 def _is_number(value: Any) -> bool:

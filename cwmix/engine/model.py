@@ -103,6 +103,10 @@ class Model:
         return reorder(params, np.zeros(self.k, int)) if part.common else params
 
 
+# A model and one start's parameters.
+Solution = tuple[Model, list[Params]]
+
+
 def own_params(term: Term, params: Any) -> Any:
     """The parameters as a term sees them: with one component if it is common to all."""
     return reorder(params, slice(1)) if term.common else params

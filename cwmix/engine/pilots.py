@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 
 from cwmix.engine.blocks import Block, Dataset, Source
-from cwmix.engine.model import Model
+from cwmix.engine.model import Model, Solution
 from cwmix.engine.passes import unit_scores
 from cwmix.engine.starts import Cloud
-from cwmix.parts.protocol import Params
 
 _FEWEST_ROWS = 1500
 _ROWS_PER_PARAMETER = 12
@@ -49,17 +48,17 @@ class Pilots:
             self._samples[rows] = _normalized(sample, sample.weights, model)
         return self._samples[rows]
 
-    def second(
-        self, model: Model, params: list[Params], growth: int, rng: np.random.Generator
-    ) -> Dataset:
-        """A sample with all the units that `params` fit worst, which is where small clusters are.
+    def second(self, model: Model, fit: Solution, growth: int, rng: np.random.Generator) -> Dataset:
+        """A sample with all the units that `fit` fits worst, which is where small clusters are.
 
         Weights make up for their being oversampled. It is about `growth` times the first.
         """
         pool, size = self._pool, self.first(model).n_units * growth
         if 1.25 * size >= pool.n_units:
             return pool
-        scores = np.concatenate(pool.map(partial(unit_scores, model, model.prepare(params))), -1)[0]
+        scores = np.concatenate(pool.map(partial(unit_scores, fit[0], fit[0].prepare(fit[1]))), -1)[
+            0
+        ]
         if pool.whole.sizes is not None:
             scores = scores / pool.whole.sizes
         n_worst = size // 4

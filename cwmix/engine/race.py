@@ -32,6 +32,8 @@ class Tally:
     first_starts: int = 0
     collapsed: int = 0
     spikes: int = 0
+    # True if the winner was found only once, among many optima that are nearly as good.
+    unsure: bool = False
     wrecks: list = field(default_factory=list, repr=False)
 
     def note_failures(self, climb: Climb) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from cwmix.arrays import Array, join, take
 from cwmix.engine.blocks import Block, Source
 from cwmix.engine.climb import Climb
-from cwmix.engine.model import Model, n_starts
+from cwmix.engine.model import Model, Solution, n_starts
 from cwmix.engine.moves import Moves
 from cwmix.engine.passes import log_joint, normalize, settle
 from cwmix.engine.pilots import Pilots
@@ -18,9 +18,9 @@ from cwmix.engine.race import Race, Tally, scores
 from cwmix.engine.starts import Cloud, random_starts
 from cwmix.parts.protocol import Params
 
-Solution = tuple[Model, list[Params]]
 _RACE_PASSES = 120
 _RUN_UP = 8
+_ALSO_RAN_TOL = 3e-7
 _MOST_ROUNDS = 30
 # The most optima of a sample that a census takes on to all the data.
 _CENSUS_SIZE = 6
@@ -35,6 +35,8 @@ class Effort:
     n_init: int | None = None
     max_iter: int = 1000
     tol: float = 1e-12
+    # A fit whose objective stays below this can't win its selection, and needs no last digits.
+    contender: float = -np.inf
     seed: int = 0
     tick: Callable[[], None] = field(default=lambda: None, compare=False)
 
@@ -74,6 +76,8 @@ class Search:
         if model.k == 1 and not model.trimming:
             ones = settle(model, self.source, lambda block: np.ones((1, 1, block.n_units)), 1)
             return self.from_params(ones)
+        if self._sampled and relatives:
+            self.pilot = self.pilots.second(model, relatives[-1], 1, self._rng)
         starts = self._entrants(relatives)
         self.tally.first_starts = n_starts(starts)
         race = self._race(starts)
@@ -106,7 +110,10 @@ class Search:
         reserves = take(climb.params, slice(1, None))
         climb.keep(np.arange(1))
         climb.sharpen()
-        converged, limit = False, self.effort.tol * self.source.total_weight
+        tol, converged = self.effort.tol, False
+        if tol and climb.objective[0] < self.effort.contender:
+            tol = max(tol, _ALSO_RAN_TOL)
+        limit = tol * self.source.total_weight
         while len(climb) and not converged and climb.n_passes < self.effort.max_iter:
             climb.step()
             converged = bool(len(climb) and limit and climb.recent_gain()[0] <= limit)
@@ -171,12 +178,16 @@ class Search:
         # Starts that other models' fits gave agree more readily than random ones.
         patience = 1 if helped or model.k == 2 or agreement >= 0.25 else None
         count = (10 if helped else 20) + 2 * model.k
-        if not self._sampled:
-            settled = first.votes[0] >= 4 if helped else model.k <= 3 and agreement >= 0.4
-            return climb if settled else self._move_on(climb, count, patience)[0]
+        if helped or not self._sampled:
+            agreed = first.votes[0] >= 4 if helped else model.k <= 3 and agreement >= 0.4
+            if agreed and not self._sampled:
+                return climb
+            best, rugged = self._move_on(climb, count, patience)
+            self.tally.unsure = rugged and not helped and (best is not climb or first.votes[0] == 1)
+            return best
         for growth in (1, 4):
             best = take(climb.params, slice(1))
-            self.pilot = self.pilots.second(model, best, growth, self._rng)
+            self.pilot = self.pilots.second(model, (model, best), growth, self._rng)
             # Moves enter with the finalists, which may rest on rows that this sample lacks.
             moved = self._moves(model, best, count)
             again = self._race(join([climb.params, *self._runners_up[:1], moved]))
@@ -188,7 +199,7 @@ class Search:
             misses = int(again.leader_among(again.climb.n_entered - count))
             climb, rugged = self._move_on(again.climb, count, patience, misses, again.near_misses)
             # Close calls are settled on a larger sample.
-            if helped or not rugged or self.pilot is self.source:
+            if not rugged or self.pilot is self.source:
                 break
             patience = 1
         return climb
@@ -197,10 +208,11 @@ class Search:
         self, climb: Climb, count: int, patience: int | None, misses: int = 0, near: int = 0
     ) -> tuple[Climb, bool]:
         """The best climb once `patience` rounds in a row fail, and whether others came close."""
+        rugged = False
         for _ in range(_MOST_ROUNDS):
             # Where many optima are nearly as good, a better one is easy to miss.
-            rugged = near >= 0.15 * count * max(misses, 1) and not self._sampled
-            if misses >= (patience or (4 if rugged else 2)):
+            rugged = near >= 0.15 * count * max(misses, 1)
+            if misses >= (patience or (4 if rugged and not self._sampled else 2)):
                 break
             starts = self._moves(self.model, take(climb.params, slice(1)), count)
             race = self._race(starts, champion=climb)
@@ -211,7 +223,7 @@ class Search:
                 climb = race.climb
             if gain > 2e-5 * self.pilot.total_weight:
                 misses, near = 0, race.near_misses
-        return climb, near > 0
+        return climb, near > 0 if self._sampled else rugged
 
     def _scale_up(self, climb: Climb) -> Climb:
         """Race the finalists of the pilot on more of the data, and then on all."""

@@ -27,6 +27,9 @@ def computing(n_jobs: int | None = None) -> Iterator[None]:
     count = n_jobs if n_jobs and n_jobs > 0 else (cores or 1) + 1 + (n_jobs or -1)
     pool = ThreadPoolExecutor(count) if count > 1 else None
     token = _pool.set(pool)
+    # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then each
+    # temporary array costs fresh pages, which is a quarter of a fit's time.
+    np.empty(30 * 2**20, np.uint8)
     try:
         with np.errstate(all="ignore"), _blas().limit(limits=1, user_api="blas"):
             yield

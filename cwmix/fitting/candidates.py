@@ -59,7 +59,9 @@ def request_for(alternatives: Sequence[Sequence[Any]], settings: Settings) -> Re
         )
     for spec, example in ((regression, "formula='y ~ x'"), (concomitant, "concomitant='~ w'")):
         if spec and not isinstance(spec.formula, str):
-            raise InputError(f"A formula is text, as in {example}, not {spec.formula!r:.60}.")
+            raise InputError(
+                f"A formula is text, as in {example}, not a {type(spec.formula).__name__}."
+            )
     shared = regression and regression.shared
     named = settings.weights, settings.known, settings.init
     return Request(

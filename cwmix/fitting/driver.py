@@ -13,7 +13,7 @@ from cwmix.engine.passes import expect, settle, unit_scores
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.search import NoSurvivor, Search, Summit
 from cwmix.engine.threads import computing
-from cwmix.errors import CwmixError, CwmixWarning
+from cwmix.errors import CwmixError, CwmixWarning, FitError
 from cwmix.fitting.assembly import Assembler
 from cwmix.fitting.candidates import Candidate, list_candidates, request_for
 from cwmix.fitting.failure import explain
@@ -23,6 +23,7 @@ from cwmix.fitting.progress import Progress
 from cwmix.fitting.settings import Settings
 from cwmix.formula import Design
 from cwmix.results.base import FitBase
+from cwmix.results.criteria import information_criteria
 from cwmix.results.estimate import conclude
 from cwmix.results.fit import MixtureResults
 from cwmix.results.selection import Selection
@@ -30,6 +31,9 @@ from cwmix.results.selection import Selection
 # How many fits of other models with as many components a search starts from.
 _NESTED_STARTS = 2
 _OTHER_STARTS = 2
+# In a search of more candidates, those this far behind the best criterion are converged less tightly.
+_FEW_CANDIDATES = 12
+_CONTENDER_MARGIN = 20.0
 
 
 def fit_all(alternatives: Sequence[Sequence[Any]], k: Any, data: Any, options: Any) -> Any:
@@ -51,6 +55,13 @@ def fit_all(alternatives: Sequence[Sequence[Any]], k: Any, data: Any, options: A
             CwmixWarning,
             stacklevel=3,
         )
+    larger = [outcome for candidate, outcome in outcomes if candidate.k > best.k]
+    if larger and all(isinstance(outcome, FitError) for outcome in larger):
+        warnings.warn(
+            f"k={best.k} was chosen, but no larger k could be fitted. {larger[0]}",
+            CwmixWarning,
+            stacklevel=3,
+        )
     return best
 
 
@@ -59,6 +70,7 @@ class _Selector:
         self.design, self.observations, self.settings = design, observations, settings
         self.pilots = Pilots(observations.source, settings.random_state)
         self.summits: dict[Model, Summit] = {}
+        self._best_value = np.inf
 
     def fit(self, candidates: list[Candidate]) -> list[tuple[Candidate, Any]]:
         """Each candidate with its fit, or with the error that stopped it."""
@@ -83,6 +95,8 @@ class _Selector:
         with Progress(len(distinct), self.settings.progress) as progress:
             effort = self.settings.effort(tick=progress.note_pass)
             for model in sorted(distinct, key=lambda m: (m.k, len(nested[m]))):
+                if len(distinct) > _FEW_CANDIDATES and self.settings.tol == Settings.tol:
+                    effort = replace(effort, contender=self._llf_to_contend(model))
                 search = Search(distinct[model], self.pilots, effort)
                 estimates[model] = _attempt(
                     self._fit, model, search, nested[model], smaller.get(model)
@@ -122,7 +136,16 @@ class _Selector:
         if inside and not model.two_step and model.contains(inside[0]):
             summit = self._no_worse_than(inside[0], summit, search)
         self.summits[key] = summit
-        return conclude(self.design, model, summit, search.tally, self.observations, self.settings)
+        settings = self.settings
+        estimate = conclude(self.design, model, summit, search.tally, self.observations, settings)
+        self._best_value = min(self._best_value, estimate.criteria()[settings.criterion])
+        return estimate
+
+    def _llf_to_contend(self, model: Model) -> float:
+        """The log-likelihood that would bring a model near the best criterion so far."""
+        n = self.observations.source.total_weight
+        price = information_criteria(0.0, Pilots.size(model), n, 0.0)[self.settings.criterion]
+        return 0.5 * (price - self._best_value - _CONTENDER_MARGIN)
 
     def _no_worse_than(self, inner: Model, summit: Summit, search: Search) -> Summit:
         """A model must not end below one nested in it, whose fit is one of its own mixtures."""

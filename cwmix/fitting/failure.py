@@ -12,12 +12,16 @@ from cwmix.engine.race import Tally
 from cwmix.errors import FitError, InputError
 from cwmix.formula import Design, dependent_columns
 from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.protocol import Part
 from cwmix.parts.regression.base import RegressionPart
+from cwmix.parts.scaling import Scaling
 
 # A value that has this share of the rows, and this many times those of any other value, is a point
 # mass rather than rounding. No continuous law describes it.
 _HEAVY_TIES = 0.25
 _STANDS_OUT = 3
+# A value this many robust standard deviations out draws a component to itself.
+_GROSS = 15
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,11 @@ def explain(model: Model, design: Design, block: Block, tally: Tally, survived: 
         )
     cause = "the response is an exact function of the predictors, or the variables are collinear"
     remedy = "Check the formula"
-    if model.k > 1:
+    if model.k > 1 and not any(map(_fits_exactly, model.parts)):
         cause = "a component lost its rows, or shrank onto a few that it fits exactly"
         remedy = "Try a smaller k, a simpler model, or max_ratio='auto' to bound the variances"
+        if outlier := _gross_outlier(model, design, block):
+            remedy = f"{outlier} lies far from all other values; mend it, or try trim=0.01"
     link = next((p.link for p in model.parts if isinstance(p, RegressionPart)), "log")
     if model.overshoots and link not in ("log", "logit", "identity"):
         cause += f", or the {link} link gave an impossible mean"
@@ -71,6 +77,20 @@ def _check_rank(model: Model, block: Block) -> None:
                     f"The variables {', '.join(dependent)} are collinear, so their covariance "
                     "matrix is singular. Leave one out, or use a diagonal covariance such as 'VVI'."
                 )
+
+
+def _fits_exactly(part: Part) -> bool:
+    return isinstance(part, RegressionPart) and (
+        part.coding.dispersion < 1e3 * part.coding.least_dispersion
+    )
+
+
+def _gross_outlier(model: Model, design: Design, block: Block) -> str | None:
+    for name, values, _ in _continuous_columns(model, design, block):
+        distance = np.nan_to_num(np.abs(Scaling.learn(values[None]).apply(values[None])[0]))
+        if distance.max() > _GROSS:
+            return f"{name} = {values[distance.argmax()]:g}"
+    return None
 
 
 def _find_ties(model: Model, design: Design, block: Block, tally: Tally) -> Ties | None:

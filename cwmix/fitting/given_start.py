@@ -10,7 +10,7 @@ import pandas as pd
 
 from cwmix.arrays import Array
 from cwmix.engine.blocks import Block, Source
-from cwmix.engine.model import Model
+from cwmix.engine.model import Model, reorder
 from cwmix.engine.passes import settle
 from cwmix.errors import InputError
 from cwmix.fitting.columns import aligned, codes_in, read_labels
@@ -29,6 +29,24 @@ _START = "\0start"
 def given_start(
     init: Any, model: Model, design: Design, observations: Observations
 ) -> list[Params]:
+    params = _start(init, model, design, observations)
+    if observations.classes is None:
+        return params
+    from scipy.optimize import linear_sum_assignment
+
+    # The start numbers its components in its own way, so each goes to the class that it fits.
+    fit = observations.source.total(partial(_fit_by_class, Membership(model, params)))
+    return reorder(params, linear_sum_assignment(np.nan_to_num(fit), maximize=True)[1])
+
+
+def _fit_by_class(membership: Membership, block: Block) -> Array:
+    """`(classes, K)` posterior mass of the labelled units, were their labels not known."""
+    posterior = membership(replace(block, known=None)).posterior
+    classes = np.arange(len(posterior))[:, None]
+    return ((block.known == classes) * block.unit_weights) @ posterior.T
+
+
+def _start(init: Any, model: Model, design: Design, observations: Observations) -> list[Params]:
     if isinstance(init, FitBase):
         earlier = init._estimate
         _check_count(earlier.model.k, model.k, "components")

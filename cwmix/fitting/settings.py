@@ -65,7 +65,7 @@ class Settings:
         return None if self.max_ratio[which] == "auto" else self.max_ratio[which]
 
     def effort(self, **more: Any) -> Effort:
-        return Effort(self.n_init, self.max_iter, self.tol, self.random_state, **more)
+        return Effort(self.n_init, self.max_iter, self.tol, seed=self.random_state, **more)
 
 
 def _share(option: str, value: Any) -> float:

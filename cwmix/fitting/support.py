@@ -43,8 +43,7 @@ def check_response(design: Design, family: Family, observations: Observations) -
         found = np.hstack(observations.each(first_outside))[:, :1].ravel()
         raise InputError(
             f"family={family.name!r} takes {family.support}, but the response {name} is "
-            f"{', '.join(f'{v:g}' for v in found) or 'otherwise'}"
-            f"{' or the like' * offenders.startswith('rows')} in {offenders}. "
+            f"outside that in {offenders}, first as {', '.join(f'{v:g}' for v in found)}. "
             "Mend those rows or choose another family."
         )
 

@@ -1,5 +1,6 @@
 """Any supported table as a pandas frame."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     Parameters
     ----------
     data : pandas or polars frame, Arrow table, dict, list of dicts or Series
-        A Series, or a dict of single values, is one row.
+        A Series indexed by names, or a dict of single values, is one row.
 
     Examples
     --------
@@ -51,7 +52,13 @@ def _convert(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data.copy(deep=False)
     if isinstance(data, pd.Series):
-        return data.to_frame().T
+        # A row taken from a frame is indexed by the columns' names.
+        is_column = isinstance(data.name, str) and data.index.inferred_type != "string"
+        return data.to_frame() if is_column else data.to_frame().T
+    if isinstance(data, str | os.PathLike):
+        raise InputError(
+            "data must be a table, not a path. Read it first, as with pandas.read_csv."
+        )
     if is_dask_frame(data):
         raise InputError(
             "This needs its rows in memory, but got a Dask DataFrame. Pass some of them, such as "

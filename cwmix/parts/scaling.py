@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cwmix.arrays import Array
+from cwmix.errors import InputError
 
 _SAMPLE_ROWS = 4096
 # Rows further out than this many scales would swamp the others in a sum of squares.
@@ -32,6 +33,11 @@ class Scaling:
             centre[j] = np.median(observed) if len(observed) else 0.0
             spread = observed.std() if len(observed) else 0.0
             scale[j] = spread if spread > 1e-13 * abs(centre[j]) else abs(centre[j]) or 1.0
+        for size in scale[(scale < 1e-130) | (scale > 1e130)]:
+            raise InputError(
+                f"A variable spreads over about {size:.0e}, so its variance can't be held in "
+                "floating point. Express it in other units."
+            )
         return cls(centre, scale, _grid_step(ordered, scale))
 
     def apply(self, values: Array, out: Array | None = None) -> Array:

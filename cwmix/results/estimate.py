@@ -15,6 +15,7 @@ from cwmix.fitting.observations import Observations
 from cwmix.fitting.settings import Settings
 from cwmix.formula import Design
 from cwmix.parts.protocol import Params
+from cwmix.results.criteria import information_criteria
 from cwmix.results.membership import Membership
 
 _BY_COMPONENT = ("sizes", "counts", "level", "level_mass")
@@ -45,6 +46,14 @@ class Estimate:
     specs: tuple[Any, ...] = ()
     # The components' names, if they are not 0 to k - 1.
     component_names: tuple[Any, ...] | None = None
+
+    @property
+    def n_params(self) -> int:
+        return int(self.model.n_params(self.params))
+
+    def criteria(self) -> dict[str, float]:
+        llf, doubt = float(self.totals["llf"]), float(self.totals["doubt"])
+        return information_criteria(llf, self.n_params, self.n_units, doubt)
 
     def reordered(self, order: Array) -> "Estimate":
         classes = np.array(self.model.classes or range(self.model.k))[order]

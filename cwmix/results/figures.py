@@ -12,13 +12,15 @@ from cwmix.parts.density.discrete import Categorical, Counts
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Part, TunedPart
 from cwmix.results.base import FitBase, NotInModel
-from cwmix.results.criteria import information_criteria
 
 
 class Figures(FitBase):
     @property
     def llf(self) -> float:
-        """The log-likelihood; under trimming, of the rows kept."""
+        """The log-likelihood; under trimming, of the rows kept.
+
+        With `trim_x` each kept row counts in its own component only, not in the mixture.
+        """
         return float(self._estimate.totals["llf"])
 
     @property
@@ -35,12 +37,11 @@ class Figures(FitBase):
     @cached_property
     def n_params(self) -> int:
         """The number of free parameters."""
-        return int(self._estimate.model.n_params(self._estimate.params))
+        return self._estimate.n_params
 
     @cached_property
     def _criteria(self) -> dict[str, float]:
-        doubt = float(self._estimate.totals["doubt"])
-        return information_criteria(self.llf, self.n_params, self._estimate.n_units, doubt)
+        return self._estimate.criteria()
 
     @property
     def criteria(self) -> pd.Series:
@@ -146,7 +147,7 @@ class Figures(FitBase):
         found = {n: m for p, own in self._parts(Counts) for n, m in zip(p.names, own["mean"][0].T)}
         for part, params in self._parts(Elliptical):
             found.update(zip(part.names, part.means(params)[0].T))
-        names = self._in_formula_order(found, "means")
+        names = self._in_formula_order(found)
         return self._table(np.array([found[name] for name in names]).T, names, "variable")
 
     @property
@@ -182,9 +183,11 @@ class Figures(FitBase):
                 return {name: values[0].copy() for name, values in params.items()}
         raise NotInModel(f"{part!r} is not one of this mixture's parts.")
 
-    def _in_formula_order(self, found: dict[str, Any], need: str) -> list[str]:
+    def _in_formula_order(self, found: dict[str, Any]) -> list[str]:
         if not found:
-            raise NotInModel(f"{need} needs numeric variables with a density. Use cwm or fmd.")
+            raise NotInModel(
+                "means and covariances need numeric variables with a density (cwm, fmd)."
+            )
         return [v.name for v in self._estimate.design.variables if v.name in found]
 
     def _by_component(self, values: Array, name: str) -> pd.Series:

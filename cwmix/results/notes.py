@@ -9,8 +9,11 @@ from cwmix.engine.blocks import Block, Source
 from cwmix.engine.model import own_params
 from cwmix.engine.passes import collect_all, log_joint
 from cwmix.engine.spikes import allowance
+from cwmix.results.cautions import cautions
 from cwmix.results.estimate import Estimate
 from cwmix.results.membership import Membership
+
+_SAMPLE_ROWS = 4096
 
 
 def notes_on(estimate: Estimate, source: Source, membership: Membership) -> list[str]:
@@ -39,12 +42,20 @@ def notes_on(estimate: Estimate, source: Source, membership: Membership) -> list
             "A component is both small and very narrow. No better-supported fit came close, but "
             "check that it is more than a chance alignment of a few rows."
         )
-    if tally.collapsed or tally.spikes:
+    fates = {
+        "collapsed onto rows that a component can fit exactly": tally.collapsed,
+        "owed a higher likelihood to a small, narrow component": tally.spikes,
+    }
+    if told := " and ".join(f"{count} {fate}" for fate, count in fates.items() if count):
+        notes.append(f"Starts discarded as spikes: of {tally.starts}, {told}.")
+    if tally.unsure:
         notes.append(
-            f"Of {tally.starts} starts, {tally.collapsed + tally.spikes} were discarded as spikes: "
-            f"{tally.collapsed} collapsed onto rows that they fit exactly, and {tally.spikes} "
-            "owed a higher likelihood to a small, narrow component."
+            "Many optima are nearly as good as this one, which few starts reached; another seed "
+            "may end elsewhere. See .optima, raise n_init, or try a simpler model."
         )
+    notes += cautions(estimate, source.sample(_SAMPLE_ROWS, np.random.default_rng(0)))
+    if estimate.component_names and any("omponent" in note for note in notes):
+        notes.append("These notes number the components from 0, in the order shown.")
     return notes
 
 

@@ -92,7 +92,7 @@ class Prediction(FitBase):
         Series or DataFrame
             For the binomial family, the probability of a success.
         """
-        part, params = self._regression("predict")
+        part, params = self._regression("A prediction of the response")
         observations = self._rows_for(new, "predict", response=False, regression=True)
         forecast = Forecast(self._estimate, part, params)
         forecast.check(observations)
@@ -268,7 +268,9 @@ def _posterior(membership: Membership, block: Block) -> Array:
 
 
 def _label(membership: Membership, block: Block) -> Array:
-    return block.to_rows(likeliest(membership(block).posterior))[None].astype(float)
+    placed = membership(block)
+    labels = np.where(np.isnan(placed.density), np.nan, likeliest(placed.posterior))
+    return block.to_rows(labels)[None]
 
 
 def _score(membership: Membership, block: Block) -> Array:

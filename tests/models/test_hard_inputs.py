@@ -225,3 +225,38 @@ def test_starts_do_not_mix_their_state_on_noise(function, formula):
 def test_three_diagonal_gaussians_in_four_variables_have_26_parameters():
     formula = "~ visual + cubes + lozenges + paragraph"
     assert fmd(formula, datasets.load("holzinger"), 3, covariance="VVI").n_params == 26
+
+
+def test_a_start_is_matched_to_the_known_classes():
+    data = two_lines()
+    data["class"] = data["z"].map({0: "low", 1: "high"}).where(data.index < 30)
+    fit = fmr("y ~ x", data, 2, known="class")
+    for init in (fit, data["z"], 1 - data["z"]):
+        assert fmr("y ~ x", data, 2, known="class", init=init).llf == pytest.approx(fit.llf)
+
+
+@pytest.mark.parametrize("call", [cwm, fmd])
+def test_clusters_far_apart_along_a_diagonal_are_not_collinear(call):
+    near = two_lines()
+    formula = "y ~ x" if call is cwm else "~ x + y"
+    shifted = [near.assign(x=near.x + by * near.z, y=near.y + by * near.z) for by in (1e3, 1e8)]
+    apart, far_apart = (call(formula, data, 2).llf for data in shifted)
+    assert far_apart == pytest.approx(apart, abs=1e-3)
+
+
+def test_variances_beyond_floating_point_are_refused():
+    for unit in (1e-200, 1e200):
+        with pytest.raises(CwmixError, match="other units"):
+            cwm("y ~ x", two_lines() * unit, 2)
+
+
+def test_notes_point_out_data_that_do_not_suit_the_model():
+    data = two_lines().assign(id=np.arange(200) % 50, flag=(np.arange(200) % 3 == 0) * 1)
+    data["age"] = np.sin(data["id"])
+    notes = " ".join(cwm("y ~ x + age + flag | id", data, 2, init="z").notes)
+    assert "Constant within id: age." in notes
+    assert "Only two values, but a continuous density: flag." in notes
+    assert "scale them" in " ".join(cwm("y ~ x", data, 2, weights=np.full(200, 0.005)).notes)
+    rounded = two_lines(noise=0.25).assign(x=lambda d: d.x.round())
+    rounded["y"] = np.round(rounded.x + 20 * rounded.z + 0.3 * q(200)[::-1])
+    assert "fits the rounding" in " ".join(fmr("y ~ x", rounded, 2, init="z").notes)

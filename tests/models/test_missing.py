@@ -139,7 +139,7 @@ def test_a_survey_with_real_gaps():
         (fmr, "y ~ b", {}),
         (fmd, "~ a", {"concomitant": "~ b"}),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_gap_without_a_closed_form_says_which_and_what_to_do(function, formula, options):
     data = with_gaps(everything(), ["b"])

@@ -1,0 +1,62 @@
+"""Notes on data that sit badly with the model that was asked for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cwmix.engine.blocks import Block
+from cwmix.parts.density.elliptical import Elliptical
+from cwmix.parts.regression.base import RegressionPart
+from cwmix.parts.regression.coding import is_located
+from cwmix.parts.scaling import Scaling
+from cwmix.results.estimate import Estimate
+
+# Under this many steps of the rounding grid, a normal density gives one value more than certainty.
+_NARROWEST_SIGMA = 0.4
+_MOST_NAMED = 6
+
+
+def cautions(estimate: Estimate, sample: Block) -> Iterator[str]:
+    """`sample` is some thousands of the training rows."""
+    design, rows = estimate.design, sample.rows
+    if estimate.settings.weights is not None and estimate.totals["nobs"] < 0.5 * rows.n:
+        yield (
+            f"The weights add up to {estimate.totals['nobs']:.4g}, and count as that many rows in "
+            "the criteria and the errors. If they are not frequencies, scale them to a mean of 1."
+        )
+    if estimate.model.k == 1:
+        return
+    if sample.sizes is not None and sample.sizes.max() > 1:
+        steady = [
+            name
+            for name, values in rows.variables.items()
+            if np.array_equal(values, sample.to_rows(values[sample.firsts]), equal_nan=True)
+        ]
+        if steady:
+            yield (
+                f"Constant within {design.group}: {_listed(steady)}. A density counts once a row, "
+                "so these weigh heavily on the grouping. To count them once a group, use them in "
+                "concomitant= instead of giving them a density."
+            )
+    for part, params in zip(estimate.model.parts, estimate.params):
+        if isinstance(part, Elliptical) and not part.common:
+            if binary := [name for name in part.names if _is_binary(rows.variables[name])]:
+                yield (
+                    f"Only two values, but a continuous density: {_listed(binary)}. Components "
+                    f"can't split on them; try density={{{binary[0]!r}: 'categorical'}}."
+                )
+        elif isinstance(part, RegressionPart) and is_located(part.family, part.link):
+            step = Scaling.learn(np.asarray(rows.response)).step[0]
+            for g in np.flatnonzero(params["dispersion"][0] < (_NARROWEST_SIGMA * step) ** 2):
+                yield (
+                    f"{design.response[0]} is rounded to steps of {step:g}, and component {g} is "
+                    "narrower than that: it fits the rounding, which flatters the criteria."
+                )
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return len(np.unique(values[values == values])) == 2
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
