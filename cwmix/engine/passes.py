@@ -102,6 +102,8 @@ def weigh(
         # Rounding within components makes the number kept vary, which must not decide the race.
         weight = joint.sum(1)
         scale = kept.sum(1) * (1.0 - model.trimming.x_share) / weight.sum(1)
+        # Outright assignment gains by emptying a component, and k must not change.
+        scale[(joint.sum(2) < 1e-9).any(1)] = np.nan
         return (scores * weight).sum(1) * scale, density, kept
     return (scores * kept).sum(1), density, kept
 

@@ -68,8 +68,8 @@ def _rows_held(model: Model, prepared: list, block: Block) -> Array:
 class Race:
     """Runs a climb until only distinct optima are left in it, best first.
 
-    Those are the ones within `margin` of the best. With a `champion`, they must also beat that
-    climb's leader. A `patient` race gives no start up.
+    Those are the ones within `margin` of the best. A `champion`'s leader counts for the best too,
+    and starts that follow it are left out. A `patient` race gives no start up.
     """
 
     def __init__(
@@ -103,7 +103,10 @@ class Race:
     def near_misses(self) -> int:
         """How many starts were heading for another optimum almost as good as the best."""
         scale = self._unit / self.climb.source.n_units
-        return int(self.followers[self._outlook > self._best - _NEAR * scale].sum())
+        outlook, rest = self._outlook.copy(), slice(0 if self._champion else 1, None)
+        if self._margin:
+            outlook[self.climb.ids[rest]] = self.climb.objective[rest]
+        return int(self.followers[outlook > self._best - _NEAR * scale].sum())
 
     def run(self, max_passes: int) -> "Race":
         climb, refined = self.climb, False

@@ -19,6 +19,7 @@ from cwmix.engine.starts import Cloud, random_starts
 from cwmix.parts.protocol import Params
 
 _RACE_PASSES = 120
+_FEWEST_PASSES = 30
 _RUN_UP = 8
 _ALSO_RAN_TOL = 3e-7
 _MOST_ROUNDS = 30
@@ -67,7 +68,7 @@ class Search:
         self.pilot = pilots.first(model)
         self._rng = np.random.default_rng(effort.seed)
         self._sampled = self.pilot is not self.source
-        # Earlier leaders, the latest first, in case a later one collapses in the end.
+        # Earlier leaders and close rivals, the latest first: any may yet prove the best.
         self._runners_up: list[list[Params]] = []
 
     def run(self, relatives: Sequence[Solution] = ()) -> Summit:
@@ -76,7 +77,7 @@ class Search:
         if model.k == 1 and not model.trimming:
             ones = settle(model, self.source, lambda block: np.ones((1, 1, block.n_units)), 1)
             return self.from_params(ones)
-        if self._sampled and relatives:
+        if self._sampled and self._leans_on(relatives):
             self.pilot = self.pilots.second(model, relatives[-1], 1, self._rng)
         starts = self._entrants(relatives)
         self.tally.first_starts = n_starts(starts)
@@ -84,8 +85,12 @@ class Search:
         if not len(race.climb):
             race = self._race(join([starts, self._entrants(())]), patient=True)
         climb, hopeless = race.climb, not len(race.climb)
-        if len(climb) and self.effort.n_init != 1 and self.effort.tol and model.k > 1:
-            climb = self._mend(race, helped=bool(relatives))
+        # Moves can only be judged against starts that were let converge.
+        thorough = (
+            self.effort.n_init != 1 and self.effort.tol and self.effort.max_iter >= _FEWEST_PASSES
+        )
+        if len(climb) and thorough and model.k > 1:
+            climb = self._mend(race, helped=self._leans_on(relatives))
         if self._sampled:
             climb = self._scale_up(climb)
         try:
@@ -146,9 +151,14 @@ class Search:
                 continue
         return summits
 
+    def _leans_on(self, relatives: Sequence[Solution]) -> bool:
+        """Whether this is one of many candidates, which save effort by helping each other."""
+        return bool(relatives) and self.effort.contender > -np.inf
+
     def _entrants(self, relatives: Sequence[Solution]) -> list[Params]:
         model, cloud = self.model, self.pilots.cloud(self.model, self.pilot)
-        count = self.effort.n_init or self._default_starts() // (4 if relatives else 1)
+        share = int(np.clip(model.k - 1, 1, 4)) if self._leans_on(relatives) else 1
+        count = self.effort.n_init or self._default_starts() // share
         starts = [self._settle(partial(random_starts, model, cloud, self._rng), count, cloud)]
         posteriors = []
         for other, params in relatives:
@@ -178,8 +188,9 @@ class Search:
         # Starts that other models' fits gave agree more readily than random ones.
         patience = 1 if helped or model.k == 2 or agreement >= 0.25 else None
         count = (10 if helped else 20) + 2 * model.k
+        count = min(count, 3 * (self.effort.n_init or count))
         if helped or not self._sampled:
-            agreed = first.votes[0] >= 4 if helped else model.k <= 3 and agreement >= 0.4
+            agreed = agreement >= (0.25 if helped else 0.4 if model.k <= 3 else np.inf)
             if agreed and not self._sampled:
                 return climb
             best, rugged = self._move_on(climb, count, patience)
@@ -201,7 +212,7 @@ class Search:
             # Close calls are settled on a larger sample.
             if not rugged or self.pilot is self.source:
                 break
-            patience = 1
+            patience = 1 if model.k < 8 else None
         return climb
 
     def _move_on(
@@ -221,6 +232,8 @@ class Search:
             if gain > 0:
                 self._runners_up.insert(0, take(climb.params, slice(2)))
                 climb = race.climb
+            elif len(race.climb) and self.pilot is not self.source:
+                self._runners_up.insert(0, take(race.climb.params, slice(2)))
             if gain > 2e-5 * self.pilot.total_weight:
                 misses, near = 0, race.near_misses
         return climb, near > 0 if self._sampled else rugged
@@ -229,26 +242,30 @@ class Search:
         """Race the finalists of the pilot on more of the data, and then on all."""
         if not len(climb):
             return climb
-        params = join([climb.params, *self._runners_up[:1]])
+        params = join([climb.params, *self._runners_up[:2]])
         for source in self.pilots.later(self.model):
             if source is not climb.source:
-                climb = self._climb(source, params)
+                climb = self._climb(source, params, coarse=n_starts(params) > 1)
             if len(climb) > 1 or source is not self.source:
-                passes = self.effort.max_iter if source is self.source else _RACE_PASSES
-                Race(climb, self.tally).run(passes)
+                Race(climb, self.tally, margin=self._margin(source)).run(self._passes(source))
             params = climb.params if len(climb) else params
         return climb
 
     def _race(self, starts: list[Params], **rules: Any) -> Race:
         self.tally.starts += n_starts(starts)
-        # `max_iter` bounds the passes over all the data, of which the last must be exact.
-        limit = self.effort.max_iter if self.pilot is self.source else np.inf
-        passes, coarse = int(min(_RACE_PASSES, limit)), limit > 2 * _RACE_PASSES
-        climb = Climb(self.model, self.pilot, starts, self.effort.tick, _RUN_UP, coarse)
-        if self._sampled and "champion" not in rules:
-            # On a sample, optima this close may be in another order on all the data.
-            rules["margin"] = np.sqrt(2.0 * self.pilots.size(self.model))
-        return Race(climb, self.tally, **rules).run(passes)
+        climb = self._climb(self.pilot, starts, coarse=True, run_up=_RUN_UP)
+        race = Race(climb, self.tally, margin=self._margin(self.pilot), **rules)
+        return race.run(self._passes(self.pilot))
+
+    def _margin(self, source: Source) -> float:
+        """How far behind an optimum can be on a sample and still be the best on all the data.
+
+        Unlike optima differ by about 1 in the log-density of a row, in either direction.
+        """
+        return 0.0 if source is self.source else source.total_weight / source.n_units**0.5
+
+    def _passes(self, source: Source) -> int:
+        return min(_RACE_PASSES, self.effort.max_iter) if source is self.source else _RACE_PASSES
 
     def _moves(self, model: Model, params: list[Params], count: int) -> list[Params]:
         """Starts next to a fit of this model, or of one with a component fewer."""
@@ -268,8 +285,12 @@ class Search:
             batches.append(settle(self.model, self.pilot, partial(_of_block, resp), len(resp)))
         return join(batches)
 
-    def _climb(self, source: Source, params: list[Params]) -> Climb:
-        return Climb(self.model, source, params, self.effort.tick)
+    def _climb(
+        self, source: Source, params: list[Params], coarse: bool = False, run_up: int = 0
+    ) -> Climb:
+        # The last pass over all the data must be exact, so there must be passes to spare.
+        coarse &= source is not self.source or self.effort.max_iter > 2 * _RACE_PASSES
+        return Climb(self.model, source, params, self.effort.tick, run_up, coarse)
 
 
 def _of_block(resp: Array, block: Block) -> Array:

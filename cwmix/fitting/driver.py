@@ -31,7 +31,7 @@ from cwmix.results.selection import Selection
 # How many fits of other models with as many components a search starts from.
 _NESTED_STARTS = 2
 _OTHER_STARTS = 2
-# In a search of more candidates, those this far behind the best criterion are converged less tightly.
+# Among more candidates, those this far behind the best criterion are converged less tightly.
 _FEW_CANDIDATES = 12
 _CONTENDER_MARGIN = 20.0
 

@@ -38,7 +38,7 @@ def explain(model: Model, design: Design, block: Block, tally: Tally, survived: 
 
     What survives then is only what is left when the real structure is ruled out.
     """
-    if survived and 3 * tally.collapsed <= tally.first_starts:
+    if survived and tally.collapsed <= max(tally.first_starts / 3, tally.starts / 6):
         return
     if not survived:
         _check_rank(model, block)

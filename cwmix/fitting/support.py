@@ -101,8 +101,8 @@ def check_size(model: Model, design: Design, observations: Observations) -> None
     rows = max(source.n_rows, source.n_rows * source.total_weight / source.n_units)
     kept = rows * (1.0 - model.trimming.share if model.trimming else 1.0)
     what = f"{rows:,.0f} rows" + (f", {kept:,.0f} after trimming," if model.trimming else "")
-    if observations.classes is not None and len(observations.classes) > k:
-        raise InputError(f"known has {len(observations.classes)} labels, but k={k}. Raise k.")
+    if observations.classes is not None:
+        _check_classes(observations.classes.tolist(), k)
     if design.group is not None:
         if k > source.n_units * kept / rows:
             raise InputError(
@@ -126,6 +126,19 @@ def _count_distinct(observations: Observations, enough: int) -> int:
     if len(found) < enough and observations.rows.n != observations.source.n_rows:
         found = found.union(*observations.each(lambda own: _distinct_rows(own.rows, enough)))
     return len(found)
+
+
+def _check_classes(classes: list, k: int) -> None:
+    placeholders = [-1] * (-1 in classes and 0 in classes)
+    placeholders += [label for label in classes if isinstance(label, str) and not label.strip()]
+    if placeholders:
+        raise InputError(
+            f"known holds {placeholders[0]!r}, which could be a class or could mean unknown. Make "
+            "it a missing value (NaN or None) if it is unknown, and otherwise rename it."
+        )
+    if len(classes) > k:
+        listed = ", ".join(map(repr, classes[:10]))
+        raise InputError(f"known has {len(classes)} labels, but k={k}. Raise k. They are {listed}.")
 
 
 def _distinct_rows(rows: Rows, enough: int) -> set[bytes]:

@@ -1,13 +1,16 @@
 """Notes on data that sit badly with the model that was asked for."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from cwmix.engine.blocks import Block
+from cwmix.parts.density.discrete import Categorical
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.regression.base import RegressionPart
 from cwmix.parts.regression.coding import is_located
+from cwmix.parts.regression.families import Binomial
 from cwmix.parts.scaling import Scaling
 from cwmix.results.estimate import Estimate
 
@@ -26,6 +29,11 @@ def cautions(estimate: Estimate, sample: Block) -> Iterator[str]:
         )
     if estimate.model.k == 1:
         return
+    if sample.sizes is None and _unidentified(estimate):
+        yield (
+            "The data have fewer distinct patterns than the model has parameters, so many "
+            "estimates fit equally well. Use a smaller k or more variables."
+        )
     if sample.sizes is not None and sample.sizes.max() > 1:
         steady = [
             name
@@ -52,6 +60,21 @@ def cautions(estimate: Estimate, sample: Block) -> Iterator[str]:
                     f"{design.response[0]} is rounded to steps of {step:g}, and component {g} is "
                     "narrower than that: it fits the rounding, which flatters the criteria."
                 )
+
+
+def _unidentified(estimate: Estimate) -> bool:
+    """Whether the model is for a table of counts with fewer free cells than parameters."""
+    design, cells = estimate.design, 1
+    for part in estimate.model.parts[1:]:
+        if isinstance(part, Categorical):
+            cells *= math.prod(part.sizes)
+        elif isinstance(part, RegressionPart) and isinstance(part.family, Binomial):
+            if len(design.response) > 1 or design.predictor_columns or design.offset_columns:
+                return False
+            cells *= 2
+        else:
+            return False
+    return not design.concomitant_terms and estimate.n_params >= cells
 
 
 def _is_binary(values: np.ndarray) -> bool:

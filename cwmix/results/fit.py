@@ -99,8 +99,12 @@ class MixtureResults(Inference, Resampling, Drawing, Saving, Structures, Optima)
                     f"names={names!r} must be {self.k} different names, none of them -1."
                 )
             estimate = replace(estimate, component_names=tuple(new))
-        self._observations("relabel")
-        return type(self)(estimate, self._training, self._selection)
+        if positions != sorted(positions):
+            self._observations("Reordering components")
+        relabelled = type(self)(estimate, self._training, self._selection)
+        if self._training is None:
+            vars(relabelled).update(_notes=self._notes, _stored_covariance=self._stored_covariance)
+        return relabelled
 
     def __repr__(self) -> str:
         request = self._estimate.design.request

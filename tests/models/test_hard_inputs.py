@@ -260,3 +260,17 @@ def test_notes_point_out_data_that_do_not_suit_the_model():
     rounded = two_lines(noise=0.25).assign(x=lambda d: d.x.round())
     rounded["y"] = np.round(rounded.x + 20 * rounded.z + 0.3 * q(200)[::-1])
     assert "fits the rounding" in " ".join(fmr("y ~ x", rounded, 2, init="z").notes)
+
+
+@pytest.mark.parametrize("placeholder", [-1, ""])
+def test_a_placeholder_among_known_labels_is_not_taken_for_a_class(placeholder):
+    data = two_lines()
+    labels = data["z"] if placeholder == -1 else data["z"].map({0: "a", 1: "b"})
+    with pytest.raises(InputError, match="could mean unknown"):
+        fmr("y ~ x", data, [2, 3], known=labels.where(data.index < 30, placeholder))
+
+
+def test_a_table_with_fewer_cells_than_parameters_is_noted():
+    data = pd.DataFrame({"a": list("xyz") * 40, "b": list("uv") * 60})
+    assert "fit equally well" in " ".join(fmd("~ a + b", data, 2).notes)
+    assert not fmd("~ a + b", data, 1).notes
