@@ -1,5 +1,8 @@
 """Formula-driven mixture models: cluster-weighted, of regressions and of distributions."""
 
+from importlib import import_module
+from types import ModuleType
+
 from cwmix import datasets
 from cwmix.api import cwm, fmd, fmr
 from cwmix.covariance.factor import Factor
@@ -33,3 +36,10 @@ __all__ = [
     "load",
     "trimming_curves",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`cwmix.testing` and `cwmix.sklearn` are imported on first use."""
+    if name in ("testing", "sklearn"):
+        return import_module(f"cwmix.{name}")
+    raise AttributeError(f"module 'cwmix' has no attribute {name!r}")

@@ -1,11 +1,14 @@
 """The three ways to fit: options become parts."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
 
 from cwmix.checks import one_of, several
 from cwmix.errors import InputError
 from cwmix.fitting.driver import fit_all
+from cwmix.fitting.settings import Settings
 from cwmix.results.fit import MixtureResults
 from cwmix.specs import Concomitant, Density, Regression
 
@@ -20,8 +23,23 @@ _HOMES = {
     **dict.fromkeys(("density", "covariance"), "cwm and fmd, which give variables a density"),
     **dict.fromkeys(("covariates", "model"), "cwm"),
 }
+Call = TypeVar("Call", bound=Callable[..., Any])
 
 
+def _with_shared_options(function: Call) -> Call:
+    """Spell `**options` out in the signature, so that notebooks can complete them."""
+    signature = inspect.signature(function)
+    own = [each for each in signature.parameters.values() if each.name != "options"]
+    shared = [
+        inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
+        for each in fields(Settings)
+        if each.name not in _HOMES
+    ]
+    function.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    return function
+
+
+@_with_shared_options
 def cwm(
     formula: str,
     data: Any,
@@ -137,6 +155,7 @@ def cwm(
     return fit_all(alternatives, k, data, options)
 
 
+@_with_shared_options
 def fmr(
     formula: str,
     data: Any,
@@ -180,6 +199,7 @@ def fmr(
     return fit_all([parts], k, data, {**options, "trim_x": trim_x})
 
 
+@_with_shared_options
 def fmd(
     formula: str,
     data: Any,

@@ -17,8 +17,10 @@ from cwmix.engine.trimming import Cutoff, find_cutoff
 from cwmix.parts.protocol import Term
 
 _BLOCK_ROWS = 4096
+# Blocks of so few columns are twice as long, or threads would mostly wait for the interpreter.
+_NARROW = 8
 # Blocks per task. It is fixed so that sums don't depend on the number of threads.
-_MOST_BLOCKS_PER_TASK = 8
+_MOST_BLOCKS_PER_TASK = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,7 @@ class Dataset:
         self.total_weight = float(self.n_units if weights is None else weights.sum())
         self.whole_weights = weights is None or bool((weights == np.rint(weights)).all())
         self.blocks = [whole]
-        count = round(self.n_rows / _BLOCK_ROWS)
+        count = round(self.n_rows / _BLOCK_ROWS / (2 if whole.rows.width <= _NARROW else 1))
         if split and count > 1:
             counted = replace(whole, rows=replace(whole.rows, total=self.n_rows))
             edges = np.linspace(0, self.n_rows, count + 1).astype(int)

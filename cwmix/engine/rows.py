@@ -26,6 +26,12 @@ class Rows:
     # The size of the whole data set, if these rows are one block of it.
     total: int = 0
 
+    @property
+    def width(self) -> int:
+        """About how many columns a model of these rows reads."""
+        designs = [len(array) for array in (self.predictors, self.concomitant) if array is not None]
+        return max([len(self.variables) + len(self.columns), *designs])
+
     def take(self, index: slice | Array) -> "Rows":
         if isinstance(index, slice):
             n = len(range(*index.indices(self.n)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+import scipy
 
 from cwmix.arrays import Array
 
@@ -45,7 +45,11 @@ class Tails:
 
         log_ratio = np.log(ratio)
         log_prob = log_ratio * by_row(-shape)
-        log_prob += by_row(gammaln(shape) - gammaln(half) - half_dims * np.log(2.0 * np.pi * half))
+        log_prob += by_row(
+            scipy.special.gammaln(shape)
+            - scipy.special.gammaln(half)
+            - half_dims * np.log(2.0 * np.pi * half)
+        )
 
         def weigh(resp: Array) -> tuple[Array, dict[str, Array]]:
             weights = resp / ratio
@@ -54,7 +58,9 @@ class Tails:
             by_count = mass[..., None]
             if gaps is not None:
                 by_count = resp @ (gaps[:, None] == np.arange(len(half_dims)))
-            level = (by_count * (digamma(shape) - digamma(half) + 1.0)).sum(-1)
+            level = (
+                by_count * (scipy.special.digamma(shape) - scipy.special.digamma(half) + 1.0)
+            ).sum(-1)
             score = level - np.einsum("skn,skn->sk", resp, log_ratio) - weights.sum(-1)
             return weights, {"mass": mass, "dof_score": 0.5 * score}
 
@@ -63,7 +69,9 @@ class Tails:
     def propose(self, dof: Array, stats: dict[str, Array], dims: int) -> Array:
         """A scoring step in 1 / dof, in which the likelihood is nearly quadratic."""
         total = dof + dims
-        information = 0.25 * (zeta(2.0, 0.5 * dof) - zeta(2.0, 0.5 * total))
+        information = 0.25 * (
+            scipy.special.zeta(2.0, 0.5 * dof) - scipy.special.zeta(2.0, 0.5 * total)
+        )
         information -= dims * (total + 4.0) / (2.0 * dof * total * (total + 2.0))
         step = stats["dof_score"] / (stats["mass"] * information * dof * dof)
         return np.minimum(np.maximum(1.0 / dof - step, 1.0 / self.high), 1.0 / self.low)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+import scipy
 
 from cwmix.arrays import Array
 from cwmix.checks import one_of, several, suggestion
@@ -78,7 +78,10 @@ class Inference(Figures, Prediction):
         statistic = values / np.where(tested, std_err, np.nan)
         columns = {name: self._keys.get_level_values(name) for name in self._keys.names}
         columns |= {"estimate": values, "std_err": std_err, "statistic": statistic}
-        columns |= {"p_value": 2.0 * ndtr(-np.abs(statistic)), **dict(zip(_ENDS, ends))}
+        columns |= {
+            "p_value": 2.0 * scipy.special.ndtr(-np.abs(statistic)),
+            **dict(zip(_ENDS, ends)),
+        }
         return pd.DataFrame(columns)
 
     def wald_test(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from cwmix.arrays import Array, Tree
 from cwmix.engine.rows import Rows
@@ -119,10 +119,12 @@ class Counts(TunedPart):
 
     def encode(self, rows: Rows) -> _Counts:
         counts = rows.stack(self.names)
-        ways = -gammaln(counts + 1.0)
+        ways = -scipy.special.gammaln(counts + 1.0)
         if self.trials:
             trials = np.array(self.trials)[:, None]
-            ways += gammaln(trials + 1.0) - gammaln(trials - counts + 1.0)
+            ways += scipy.special.gammaln(trials + 1.0) - scipy.special.gammaln(
+                trials - counts + 1.0
+            )
         values = np.vstack([np.nan_to_num(counts), ~np.isnan(counts)])
         return _Counts(values, np.nansum(ways, axis=0))
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+import scipy
 
 from cwmix.arrays import Array
 from cwmix.parts.protocol import Params
@@ -33,13 +33,17 @@ class Response:
     @cached_property
     def log_ways(self) -> Array:
         """The log-density's term that holds only counts."""
-        ways = -gammaln(self.y + 1.0)
+        ways = -scipy.special.gammaln(self.y + 1.0)
         trials = 1.0 if self.trials is None else self.trials
-        return ways + gammaln(trials + 1.0) - gammaln(trials - self.y + 1.0)
+        return (
+            ways
+            + scipy.special.gammaln(trials + 1.0)
+            - scipy.special.gammaln(trials - self.y + 1.0)
+        )
 
     @cached_property
     def log_factorial(self) -> Array:
-        return gammaln(self.y + 1.0)
+        return scipy.special.gammaln(self.y + 1.0)
 
     @cached_property
     def distinct(self) -> tuple[Array, Array]:
@@ -80,12 +84,6 @@ class Family(ABC):
 
     def dispersion(self, spread: Array) -> Array:
         return spread
-
-
-def _stats() -> Any:
-    import scipy.stats
-
-    return scipy.stats
 
 
 def _dot(first: Array, second: Array) -> Array:
@@ -132,7 +130,7 @@ class Gaussian(Family):
         return float(y.var())
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().norm(mean, np.sqrt(dispersion))
+        return scipy.stats.norm(mean, np.sqrt(dispersion))
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ class Student(Gaussian):
         return log_prob, weigh
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().t(dof, mean, np.sqrt(dispersion))
+        return scipy.stats.t(dof, mean, np.sqrt(dispersion))
 
 
 @dataclass(frozen=True)
@@ -185,7 +183,7 @@ class Poisson(Family):
         return log_prob, slopes
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().poisson(mean)
+        return scipy.stats.poisson(mean)
 
 
 @dataclass(frozen=True)
@@ -244,7 +242,7 @@ class Binomial(Family):
         return response.y * log_p + failures * log_q, slopes
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().binom(1 if trials is None else np.asarray(trials).astype(int), mean)
+        return scipy.stats.binom(1 if trials is None else np.asarray(trials).astype(int), mean)
 
 
 @dataclass(frozen=True)
@@ -266,7 +264,7 @@ class Gamma(Family):
         excess = ratio - 1.0 - (response.log_y - eta if link == "log" else np.log(ratio))
         shape = 1.0 / params["dispersion"][..., None]
         log_prob = excess * -shape
-        log_prob += shape * (np.log(shape) - 1.0) - gammaln(shape)
+        log_prob += shape * (np.log(shape) - 1.0) - scipy.special.gammaln(shape)
         log_prob -= response.log_y
 
         def slopes(resp: Array) -> tuple[Array, Array, dict[str, Array]]:
@@ -278,18 +276,20 @@ class Gamma(Family):
         return log_prob, slopes
 
     def dispersion(self, spread: Array) -> Array:
-        # Newton on log(shape) - digamma(shape) = spread / 2, from a close series solution.
+        # Newton on log(shape) - scipy.special.digamma(shape) = spread / 2, from a close series solution.
         half = 0.5 * spread
         series = 12.0 * half / (3.0 - half + np.sqrt((half - 3.0) ** 2 + 24.0 * half))
         dispersion = series
         for _ in range(3):
             shape = 1.0 / dispersion
-            error = np.log(shape) - digamma(shape) - half
-            dispersion = dispersion - error / (shape * (shape * zeta(2.0, shape) - 1.0))
+            error = np.log(shape) - scipy.special.digamma(shape) - half
+            dispersion = dispersion - error / (
+                shape * (shape * scipy.special.zeta(2.0, shape) - 1.0)
+            )
         return np.where(half < 1e-5, series, dispersion)
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().gamma(1.0 / dispersion, scale=mean * dispersion)
+        return scipy.stats.gamma(1.0 / dispersion, scale=mean * dispersion)
 
 
 @dataclass(frozen=True)
@@ -325,7 +325,7 @@ class InverseGaussian(Family):
         return float((1.0 / y).mean() - 1.0 / y.mean())
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().invgauss(mean * dispersion, scale=1.0 / dispersion)
+        return scipy.stats.invgauss(mean * dispersion, scale=1.0 / dispersion)
 
 
 @dataclass(frozen=True)
@@ -351,17 +351,23 @@ class NegativeBinomial(Family):
         size = 1.0 / alpha
         # Special functions are costly, and counts take few values.
         values, index = response.distinct
-        ways = gammaln(values + size) - gammaln(size) + values * np.log(alpha)
+        ways = (
+            scipy.special.gammaln(values + size)
+            - scipy.special.gammaln(size)
+            + values * np.log(alpha)
+        )
         excess = alpha * mean
         log_inflation = np.log1p(excess)
-        log_prob = (ways - gammaln(values + 1.0)).take(index, axis=-1)
+        log_prob = (ways - scipy.special.gammaln(values + 1.0)).take(index, axis=-1)
         log_prob += response.y * (eta if link == "log" else np.log(mean))
         log_prob -= (response.y + size) * log_inflation
 
         def slopes(resp: Array) -> tuple[Array, Array, dict[str, Array]]:
             inflation = 1.0 + excess
             residual = response.y - mean
-            score = log_inflation - (digamma(values + size) - digamma(size)).take(index, axis=-1)
+            score = log_inflation - (
+                scipy.special.digamma(values + size) - scipy.special.digamma(size)
+            ).take(index, axis=-1)
             score *= size * size
             score += size * residual / inflation
             damped = mean / inflation
@@ -391,7 +397,7 @@ class NegativeBinomial(Family):
         return np.clip(spread, self.least_dispersion, 1e6)
 
     def law(self, mean: Array, dispersion: Any, dof: Any, trials: Any) -> Any:
-        return _stats().nbinom(1.0 / dispersion, 1.0 / (1.0 + dispersion * mean))
+        return scipy.stats.nbinom(1.0 / dispersion, 1.0 / (1.0 + dispersion * mean))
 
 
 FAMILIES: dict[str, type[Family]] = {

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri
+import scipy
 
 from cwmix.arrays import Array
 
@@ -24,6 +24,11 @@ class Link:
     logs: Callable[[Array], tuple[Array, Array, Array]] | None = None
 
 
+def _special(name: str) -> Map:
+    """SciPy loads its special functions on first use, which keeps `import cwmix` quick."""
+    return lambda values: getattr(scipy.special, name)(values)
+
+
 def _exp(eta: Array) -> Array:
     # Squares of the result must neither overflow nor vanish.
     return np.exp(np.clip(eta, -300.0, 300.0))
@@ -34,7 +39,7 @@ def _positive(eta: Array) -> Array:
 
 
 def _logit_logs(eta: Array) -> tuple[Array, Array, Array]:
-    log_p = log_expit(eta)
+    log_p = scipy.special.log_expit(eta)
     return log_p, log_p - eta, 2.0 * log_p - eta
 
 
@@ -63,12 +68,18 @@ LINKS = {
         lambda mu: mu**-2.0, lambda eta: eta**-0.5, lambda eta, mu: -0.5 * mu / eta, power=True
     ),
     "sqrt": Link(np.sqrt, lambda eta: _positive(eta) ** 2, lambda eta, mu: 2.0 * eta, power=True),
-    "logit": Link(logit, expit, lambda eta, mu: mu * (1.0 - mu), logs=_logit_logs),
+    "logit": Link(
+        _special("logit"), _special("expit"), lambda eta, mu: mu * (1.0 - mu), logs=_logit_logs
+    ),
     "probit": Link(
-        ndtri,
-        ndtr,
+        _special("ndtri"),
+        _special("ndtr"),
         lambda eta, mu: np.exp(_log_normal(eta)),
-        logs=lambda eta: (log_ndtr(eta), log_ndtr(-eta), _log_normal(eta)),
+        logs=lambda eta: (
+            scipy.special.log_ndtr(eta),
+            scipy.special.log_ndtr(-eta),
+            _log_normal(eta),
+        ),
     ),
     "cloglog": Link(
         lambda mu: np.log(-np.log1p(-mu)),
