@@ -44,7 +44,7 @@ class Pilots:
         if isinstance(source, Dataset) and source.n_rows <= 2 * rows:
             return source
         if rows not in self._samples:
-            sample = self._pool.sample(rows, self._rng)
+            sample = self.pool.sample(rows, self._rng)
             self._samples[rows] = _normalized(sample, sample.weights, model)
         return self._samples[rows]
 
@@ -53,7 +53,7 @@ class Pilots:
 
         Weights make up for their being oversampled. It is about `growth` times the first.
         """
-        pool, size = self._pool, self.first(model).n_units * growth
+        pool, size = self.pool, self.first(model).n_units * growth
         if 1.25 * size >= pool.n_units:
             return pool
         scores = np.concatenate(pool.map(partial(unit_scores, fit[0], fit[0].prepare(fit[1]))), -1)[
@@ -81,10 +81,11 @@ class Pilots:
         """The sources on which the finalists meet, ending with all the data."""
         if self.source.n_rows < 4 * _POOL_ROWS or model.two_step:
             return [self.source]
-        return [self._pool, self.source]
+        return [self.pool, self.source]
 
     @property
-    def _pool(self) -> Dataset:
+    def pool(self) -> Dataset:
+        """The largest sample; all the data if they are in memory and not much larger."""
         if 0 not in self._samples:
             source = self.source
             if isinstance(source, Dataset) and source.n_rows < 2 * _POOL_ROWS:

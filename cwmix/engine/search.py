@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cwmix.arrays import Array, join, take
-from cwmix.engine.blocks import Block, Source
+from cwmix.engine.blocks import Source
 from cwmix.engine.climb import Climb
+from cwmix.engine.entrants import Entrants, match_classes
 from cwmix.engine.model import Model, Solution, n_starts
-from cwmix.engine.moves import Moves
-from cwmix.engine.passes import log_joint, normalize, settle
+from cwmix.engine.passes import settle
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.race import Race, Tally, scores
-from cwmix.engine.starts import Cloud, random_starts
 from cwmix.parts.protocol import Params
 
 _RACE_PASSES = 120
@@ -25,8 +23,6 @@ _ALSO_RAN_TOL = 3e-7
 _MOST_ROUNDS = 30
 # The most optima of a sample that a census takes on to all the data.
 _CENSUS_SIZE = 6
-# Starts are drawn in batches whose arrays hold about this many values.
-_BATCH_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -79,11 +75,14 @@ class Search:
             return self.from_params(ones)
         if self._sampled and self._leans_on(relatives):
             self.pilot = self.pilots.second(model, relatives[-1], 1, self._rng)
-        starts = self._entrants(relatives)
+        starts = self._first_starts(relatives)
         self.tally.first_starts = n_starts(starts)
         race = self._race(starts)
         if not len(race.climb):
-            race = self._race(join([starts, self._entrants(())]), patient=True)
+            if self._sampled:
+                # A variable with one rare value can be constant in a small sample.
+                self.pilot = self.pilots.pool
+            race = self._race(join([starts, self._first_starts()]), patient=True)
         climb, hopeless = race.climb, not len(race.climb)
         # Moves can only be judged against starts that were let converge.
         thorough = (
@@ -136,7 +135,7 @@ class Search:
 
         `found` is a fit of this model, which is listed whether or not a random start reaches it.
         """
-        starts = self._entrants(())
+        starts = self._first_starts()
         votes = np.ones(n_starts(starts), int)
         for source in dict.fromkeys([self.pilot, self.source]):
             race = Race(self._climb(source, join([starts, found])), self.tally, patient=True)
@@ -155,24 +154,14 @@ class Search:
         """Whether this is one of many candidates, which save effort by helping each other."""
         return bool(relatives) and self.effort.contender > -np.inf
 
-    def _entrants(self, relatives: Sequence[Solution]) -> list[Params]:
-        model, cloud = self.model, self.pilots.cloud(self.model, self.pilot)
-        share = int(np.clip(model.k - 1, 1, 4)) if self._leans_on(relatives) else 1
+    def _entrants(self) -> Entrants:
+        cloud = self.pilots.cloud(self.model, self.pilot)
+        return Entrants(self.model, self.pilot, cloud, self._rng)
+
+    def _first_starts(self, relatives: Sequence[Solution] = ()) -> list[Params]:
+        share = int(np.clip(self.model.k - 1, 1, 4)) if self._leans_on(relatives) else 1
         count = self.effort.n_init or self._default_starts() // share
-        starts = [self._settle(partial(random_starts, model, cloud, self._rng), count, cloud)]
-        posteriors = []
-        for other, params in relatives:
-            if other.k == model.k and model.contains(other):
-                starts.append(model.adopt(other, params))
-            elif other.k == model.k:
-                posteriors.append(log_joint(other, other.prepare(params), cloud.block)[0])
-                normalize(posteriors[-1], coarse=True)
-            elif other.k == model.k - 1:
-                starts.append(self._moves(other, params, max(count, other.k + 2)))
-        if posteriors:
-            resp = cloud.finish(np.concatenate(posteriors), 1e-6)
-            starts.append(self._settle(resp.__getitem__, len(resp), cloud))
-        return join(starts)
+        return self._entrants().first(count, relatives)
 
     def _default_starts(self) -> int:
         model = self.model
@@ -200,10 +189,10 @@ class Search:
             best = take(climb.params, slice(1))
             self.pilot = self.pilots.second(model, (model, best), growth, self._rng)
             # Moves enter with the finalists, which may rest on rows that this sample lacks.
-            moved = self._moves(model, best, count)
+            moved = self._entrants().moves((model, best), count)
             again = self._race(join([climb.params, *self._runners_up[:1], moved]))
             if not len(again.climb):
-                again = self._race(self._entrants(()), patient=True)
+                again = self._race(self._first_starts(), patient=True)
             if not len(again.climb):
                 break
             # A finalist that still leads has already withstood one round of moves.
@@ -225,7 +214,7 @@ class Search:
             rugged = near >= 0.15 * count * max(misses, 1)
             if misses >= (patience or (4 if rugged and not self._sampled else 2)):
                 break
-            starts = self._moves(self.model, take(climb.params, slice(1)), count)
+            starts = self._entrants().moves((self.model, take(climb.params, slice(1))), count)
             race = self._race(starts, champion=climb)
             gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
             misses, near = misses + 1, near + race.near_misses
@@ -243,6 +232,9 @@ class Search:
         if not len(climb):
             return climb
         params = join([climb.params, *self._runners_up[:2]])
+        if self.pilot is not self.source and self.pilot.whole.known is not None:
+            # A sample can hold too few of the labelled rows to say which class is which.
+            params = match_classes(self.model, self.source, params)
         for source in self.pilots.later(self.model):
             if source is not climb.source:
                 climb = self._climb(source, params, coarse=n_starts(params) > 1)
@@ -267,31 +259,9 @@ class Search:
     def _passes(self, source: Source) -> int:
         return min(_RACE_PASSES, self.effort.max_iter) if source is self.source else _RACE_PASSES
 
-    def _moves(self, model: Model, params: list[Params], count: int) -> list[Params]:
-        """Starts next to a fit of this model, or of one with a component fewer."""
-        cloud = self.pilots.cloud(self.model, self.pilot)
-        block = cloud.block
-        joint = log_joint(model, model.prepare(params), block)[0][0]
-        needed = max(part.rows_needed for part in model.parts) * block.n_units // block.rows.n
-        plan = Moves(cloud, joint, self.model.k, needed + 1, count, self._rng)
-        return self._settle(plan.starts, count, cloud)
-
-    def _settle(self, draw: Callable[[slice], Array], count: int, cloud: Cloud) -> list[Params]:
-        """Parameters for `count` starts, whose responsibilities `draw` gives a batch at a time."""
-        size = max(1, _BATCH_VALUES // (max(self.model.k, len(cloud.points)) * self.pilot.n_units))
-        batches = []
-        for first in range(0, count, size):
-            resp = draw(slice(first, min(first + size, count)))
-            batches.append(settle(self.model, self.pilot, partial(_of_block, resp), len(resp)))
-        return join(batches)
-
     def _climb(
         self, source: Source, params: list[Params], coarse: bool = False, run_up: int = 0
     ) -> Climb:
         # The last pass over all the data must be exact, so there must be passes to spare.
         coarse &= source is not self.source or self.effort.max_iter > 2 * _RACE_PASSES
         return Climb(self.model, source, params, self.effort.tick, run_up, coarse)
-
-
-def _of_block(resp: Array, block: Block) -> Array:
-    return resp[:, :, block.span]

@@ -192,12 +192,11 @@ class Assembler:
         return structure.for_one_component() if k == 1 else structure
 
     def _coupling(self, parts: list[Part]) -> Joint | None:
-        regression, density, *_ = *parts[1:], None
+        regression, second, *_ = *parts[1:], None
         design = self.design
         if not isinstance(regression, RegressionPart):
             return None
-        if type(density) is not Elliptical or density.tails:
-            density = None
+        density = second if type(second) is Elliptical and not second.tails else None
         names = density.names if density else ()
         if self._gaps and not isinstance(regression, Linear):
             why = f"the response is {regression.family.name} with the {regression.link} link"

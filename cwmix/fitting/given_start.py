@@ -10,7 +10,8 @@ import pandas as pd
 
 from cwmix.arrays import Array
 from cwmix.engine.blocks import Block, Source
-from cwmix.engine.model import Model, reorder
+from cwmix.engine.entrants import match_classes
+from cwmix.engine.model import Model
 from cwmix.engine.passes import settle
 from cwmix.errors import InputError
 from cwmix.fitting.columns import aligned, codes_in, read_labels
@@ -32,18 +33,8 @@ def given_start(
     params = _start(init, model, design, observations)
     if observations.classes is None:
         return params
-    from scipy.optimize import linear_sum_assignment
-
-    # The start numbers its components in its own way, so each goes to the class that it fits.
-    fit = observations.source.total(partial(_fit_by_class, Membership(model, params)))
-    return reorder(params, linear_sum_assignment(np.nan_to_num(fit), maximize=True)[1])
-
-
-def _fit_by_class(membership: Membership, block: Block) -> Array:
-    """`(classes, K)` posterior mass of the labelled units, were their labels not known."""
-    posterior = membership(replace(block, known=None)).posterior
-    classes = np.arange(len(posterior))[:, None]
-    return ((block.known == classes) * block.unit_weights) @ posterior.T
+    # The start numbers its components in its own way.
+    return match_classes(model, observations.source, params)
 
 
 def _start(init: Any, model: Model, design: Design, observations: Observations) -> list[Params]:

@@ -129,7 +129,7 @@ def _count_distinct(observations: Observations, enough: int) -> int:
 
 
 def _check_classes(classes: list, k: int) -> None:
-    placeholders = [-1] * (-1 in classes and 0 in classes)
+    placeholders: list = [-1] * (-1 in classes and 0 in classes)
     placeholders += [label for label in classes if isinstance(label, str) and not label.strip()]
     if placeholders:
         raise InputError(

@@ -274,3 +274,12 @@ def test_a_table_with_fewer_cells_than_parameters_is_noted():
     data = pd.DataFrame({"a": list("xyz") * 40, "b": list("uv") * 60})
     assert "fit equally well" in " ".join(fmd("~ a + b", data, 2).notes)
     assert not fmd("~ a + b", data, 1).notes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_known_labels_decide_the_classes_on_large_data(seed):
+    data = two_lines(40_000)
+    data["class"] = data["z"].map({0: "b", 1: "a"}).where(data.index < 4)
+    fit = cwm("y ~ x", data, 2, known="class", random_state=seed)
+    assert fit.known_classes.tolist() == ["b", "a"]
+    assert fit.llf == pytest.approx(cwm("y ~ x", data, 2, known="class", init="z").llf)
