@@ -15,7 +15,7 @@ from cwmix import CwmixError, MixtureResults
 
 SEEDS = 20
 PEER_SEEDS = 5
-PEER_SECONDS = 6
+PEER_SECONDS = 15
 SLACK = 0.01
 NOTE = (
     f"A hit is a log-likelihood within {SLACK} of the best known: the best of all runs here, "

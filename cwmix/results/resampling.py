@@ -102,6 +102,8 @@ class Resampling(Figures, Prediction):
         >>> sorted(fit.simulate(5))
         ['component', 'father_height', 'height']
         """
+        if hasattr(n, "columns") or isinstance(n, dict):
+            raise InputError("simulate takes a number of rows first. Pass a table as new=.")
         if n is not None:
             most = training.MOST_ROWS
             n = int(within("n", whole("n", n), 1, most, f"at most {most:,}"))

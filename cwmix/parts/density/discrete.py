@@ -14,6 +14,8 @@ from cwmix.parts.protocol import Collect, Params, Part, TunedPart
 # Stands in for a probability or rate of 0, whose logarithm times a count of 0 would be NaN.
 _TINY = 1e-300
 _MOST_COORDINATES = 200
+# About minus the log-probability of an ordinary count.
+_COUNT_SURPRISE = 2.0
 
 
 def _linear(weights: Array, values: Array) -> tuple[Array, Collect]:
@@ -165,9 +167,7 @@ class Counts(TunedPart):
         return centred / (centred.std(1, keepdims=True) + _TINY)
 
     def baseline(self, block: _Counts) -> Array | float:
-        counts, observed = np.split(block.values, 2)
-        mean = counts.sum(1) / np.maximum(observed.sum(1), 1)
-        return 0.5 * np.log1p(2.0 * np.pi * np.e * mean) @ (1.0 - observed)
+        return _COUNT_SURPRISE * (1.0 - np.split(block.values, 2)[1]).sum(0)
 
     def contains(self, other: Part) -> bool:
         return other.layout == self.layout

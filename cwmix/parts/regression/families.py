@@ -276,7 +276,7 @@ class Gamma(Family):
         return log_prob, slopes
 
     def dispersion(self, spread: Array) -> Array:
-        # Newton on log(shape) - scipy.special.digamma(shape) = spread / 2, from a close series solution.
+        # Newton on log(shape) - digamma(shape) = spread / 2, from a close series solution.
         half = 0.5 * spread
         series = 12.0 * half / (3.0 - half + np.sqrt((half - 3.0) ** 2 + 24.0 * half))
         dispersion = series

@@ -10,6 +10,7 @@ from cwmix.engine.rows import Rows
 from cwmix.parts.newton import newton_step, temper
 from cwmix.parts.products import Columns
 from cwmix.parts.protocol import Collect, Params, blend, root_share
+from cwmix.parts.quadratic import LOG_2PI
 from cwmix.parts.regression.base import RegressionPart
 from cwmix.parts.regression.coding import is_located
 from cwmix.parts.regression.families import Binomial, Response
@@ -161,9 +162,11 @@ class Glm(RegressionPart):
     def baseline(self, block: GlmBlock) -> Array | float:
         if block.observed is None:
             return 0.0
-        seen = block.response.y[block.observed > 0]
-        spread = self.coding.scale if self.located else seen.std() if len(seen) > 1 else 1.0
-        return (1.0 - block.observed) * (np.log(spread or 1.0) + 1.42)
+        spread = self.coding.scale
+        if not self.located:
+            mean = abs(float(LINKS[self.link].mean(self.coding.base[:1])[0]))
+            spread = mean**0.5 if self.family.discrete else mean
+        return (1.0 - block.observed) * (np.log(spread) + 0.5 * (LOG_2PI + 1.0))
 
     def notes(self, params: Params, stats: Tree) -> list[str]:
         information = stats["information"][0] * self.coding.scale**2
