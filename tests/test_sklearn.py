@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
-    parametrize_with_checks,
+    estimator_checks_generator,
 )
 
 from cwmix import CwmixWarning, InputError, cwm, datasets
@@ -21,10 +21,18 @@ from cwmix.sklearn import CWMRegressor, MixtureClusterer
 from tests.storage.zoo import simulated
 
 FOLDS = KFold(3, shuffle=True, random_state=0)
+# In scikit-learn 1.6, parametrize_with_checks gives pytest a generator, which is deprecated.
+CHECKS = [
+    pair for kind in (CWMRegressor, MixtureClusterer) for pair in estimator_checks_generator(kind())
+]
+
+
+def name_of(value):
+    return getattr(value, "func", type(value)).__name__
 
 
 @pytest.mark.filterwarnings("ignore::cwmix.CwmixWarning")
-@parametrize_with_checks([CWMRegressor(), MixtureClusterer()])
+@pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=name_of)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -12,7 +12,7 @@ from cwmix.formula.wording import no_column
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """Return `data` as a new, shallow pandas frame with text column names.
+    """Return `data` as a pandas frame with text column names, safe from later changes to it.
 
     Parameters
     ----------
@@ -28,6 +28,10 @@ def as_frame(data: Any) -> pd.DataFrame:
     names = frame.columns.tolist()
     if not all(type(name) is str for name in names):
         frame.columns = pd.Index([str(name) for name in names])
+    for position, dtype in enumerate(frame.dtypes):
+        # pandas can't select rows from the big-endian columns that FITS files give.
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            frame.isetitem(position, frame.iloc[:, position].astype(dtype.newbyteorder()))
     return frame
 
 
@@ -50,11 +54,12 @@ def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 def _convert(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
+        # This copies the values only where pandas would not copy them on a later write.
+        return data.set_axis(data.columns, axis=1)
     if isinstance(data, pd.Series):
         # A row taken from a frame is indexed by the columns' names.
         is_column = isinstance(data.name, str) and data.index.inferred_type != "string"
-        return data.to_frame() if is_column else data.to_frame().T
+        return _convert(data.to_frame() if is_column else data.to_frame().T)
     if isinstance(data, str | os.PathLike):
         raise InputError(
             "data must be a table, not a path. Read it first, as with pandas.read_csv."

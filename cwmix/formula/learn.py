@@ -119,7 +119,7 @@ def check_variation(design: Design, table: Any, size: int) -> None:
     if table.response is not None and is_constant(table.response).all():
         raise InputError(
             f"The response {', '.join(design.response)!r} is constant: it is "
-            f"{np.fmax.reduce(table.response[0]):g} in the {rows} used. There is nothing to fit."
+            f"{_value(table.response[0])} in the {rows} used. There is nothing to fit."
         )
     if table.response is not None and len(table.response) == 2:
         for name, counts in zip(design.response, table.response):
@@ -131,7 +131,7 @@ def check_variation(design: Design, table: Any, size: int) -> None:
     for name, values in table.variables.items():
         if is_constant(values):
             raise InputError(
-                f"The variable {name!r} is constant: it is {np.fmax.reduce(values):g} in the "
+                f"The variable {name!r} is constant: it is {_value(values)} in the "
                 f"{rows} used. Remove it from the formula."
             )
     if table.predictors is not None:
@@ -139,3 +139,7 @@ def check_variation(design: Design, table: Any, size: int) -> None:
     if table.concomitant is not None:
         intercept = design.recipe.concomitant.intercept
         check_rank(table.concomitant, design.concomitant_terms, intercept, "concomitant")
+
+
+def _value(constant: np.ndarray) -> str:
+    return f"{np.fmax.reduce(constant) + 0.0:g}"  # Adding zero turns -0 into 0.

@@ -93,7 +93,11 @@ class _Inversion:
         self.complete, self.observed, sums = information.observed()
         if not np.isfinite(self.observed).all():
             raise Unavailable("The likelihood has no derivatives here: a mean is at a bound.")
-        self.notes = [note for chart in information.charts for note in chart.notes]
+        self.notes = [
+            f"{note} Those estimates get no error; use bootstrap()."
+            for chart in information.charts
+            for note in chart.notes
+        ]
         # Loose directions are judged per row, so that the scale of the weights doesn't matter.
         light = min(1.0, information.source.total_weight / information.source.n_units)
         loose = []
@@ -127,10 +131,7 @@ class _Inversion:
             held |= along(jacobian, self.loose[:, span])
             std_err[at] = np.where(held, np.nan, (length * unit)[:, 0])
         covered = np.flatnonzero(~np.isnan(std_err))
-        notes = tuple(
-            f"{note} Those estimates get no error; use bootstrap()." for note in self.notes
-        )
-        mixing = _square(root[self.information.spans[0]])
+        mixing, notes = _square(root[self.information.spans[0]]), tuple(self.notes)
         return Covariance(std_err, covered, rows[covered], mixing, self.mixing_loose, notes)
 
     @cached_property

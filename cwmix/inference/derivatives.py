@@ -84,7 +84,4 @@ def loose_coefficients(
     return directions
 
 
-LOOSE_COEFFICIENTS = (
-    "Some regression coefficients are unbounded or not determined: they separate a component's "
-    "rows, or its rows hardly vary in them."
-)
+LOOSE_COEFFICIENTS = "Regression coefficients that the rows don't determine get no error."

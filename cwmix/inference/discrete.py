@@ -65,7 +65,7 @@ class Mixing(Derivatives):
     def undetermined(self, sums: list[Tree], complete: Array, observed: Array) -> tuple[Array, str]:
         if not isinstance(self.part, Logit):
             return super().undetermined(sums, complete, observed)
-        why = "The concomitant variables separate components, so some coefficients are unbounded."
+        why = "Concomitant coefficients that separate components get no error."
         return flat_directions(complete), why
 
 

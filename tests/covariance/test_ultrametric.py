@@ -22,7 +22,7 @@ def quiet_floats():
 
 
 def loss(mass, scatter, covariance):
-    traces = np.trace(np.linalg.solve(covariance, scatter), axis1=-2, axis2=-1)
+    traces = np.trace(np.linalg.inv(covariance) @ scatter, axis1=-2, axis2=-1)
     return (mass * (np.linalg.slogdet(covariance)[1] + traces)).sum(-1)
 
 

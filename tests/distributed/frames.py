@@ -56,6 +56,8 @@ def assert_same_fit(fit, expected):
 def assert_same_rows(lazy, expected):
     assert dask.is_dask_collection(lazy)
     found = lazy.compute()
-    assert found.index.equals(expected.index) and found.index.name == expected.index.name
+    # Dask turns text of dtype object into strings, which pandas 2 takes for different labels.
+    assert found.index.astype(object).equals(expected.index.astype(object))
+    assert found.index.name == expected.index.name
     assert list(pd.DataFrame(found).columns) == list(pd.DataFrame(expected).columns)
     np.testing.assert_allclose(found.astype(float), expected.astype(float), atol=1e-4)

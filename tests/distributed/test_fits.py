@@ -81,7 +81,7 @@ def test_new_partitions_on_a_fit_from_memory(pair, name):
 def test_new_partitions_are_not_read_until_asked():
     fit = fmr("count ~ x", FRAME, k=1, family="poisson")
     scores = fit.score_samples(partitioned(FRAME.assign(count=-1)))
-    with pytest.raises(InputError, match="count is -1"):
+    with pytest.raises(InputError, match="response count is outside .* first as -1"):
         scores.compute()
     with pytest.raises(InputError, match="no column 'x'"):
         fit.predict(partitioned(FRAME[["u"]]))

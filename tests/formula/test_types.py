@@ -115,7 +115,7 @@ def test_unseen_level_of_a_numeric_factor(df):
     "convert",
     [
         pl.from_pandas,
-        lambda d: pl.from_pandas(d, nan_to_null=False).lazy(),
+        lambda d: pl.from_pandas(d.astype({"g": "string"}), nan_to_null=False).lazy(),
         lambda d: pl.from_pandas(d).cast({"g": pl.Categorical}),
         lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["a", "b", "c"])}),
         pa.Table.from_pandas,

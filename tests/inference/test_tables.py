@@ -140,6 +140,8 @@ def test_zero_probability_and_separation():
     fit = fmr("y ~ x", data.assign(w=data["z"] + 0.1 * q(200)), 2, concomitant="~ w", init="z")
     assert lacking(fit) == {("concomitant", 1, "Intercept"), ("concomitant", 1, "w")}
     assert "separate" in fit._covariance().notes[0]
+    notes = " ".join(fit.summary().notes)
+    assert notes.count("unbounded") == 1 and "bootstrap" not in notes
 
 
 def test_level_absent_from_a_component():

@@ -189,3 +189,17 @@ def test_a_mean_outside_the_familys_range_is_refused():
     )
     with pytest.raises(InputError, match="outside its family's range"):
         fit.simulate(new={"exposure": [-100.0]})
+
+
+def test_later_changes_to_the_frame_reach_no_draw():
+    data = simulated().copy()
+    fit = fmr("y ~ x", data, 2)
+    before = fit.simulate()
+    data.loc[:, "x"] = 0.0
+    pd.testing.assert_frame_equal(fit.simulate(), before)
+
+
+def test_big_endian_columns_draw_like_native_ones():
+    data = simulated()[["x", "y"]]
+    swapped, native = (fmr("y ~ x", data.astype(dtype), 2) for dtype in (">f8", "<f8"))
+    pd.testing.assert_frame_equal(swapped.simulate(50), native.simulate(50))
