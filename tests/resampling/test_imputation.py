@@ -163,7 +163,8 @@ def test_the_frame_comes_back_as_it_was_given():
     assert filled.dtypes.equals(data.astype({"count": "Float64"}).dtypes)
     for result in (filled, drawn):
         assert result[["x", 7, "colour", "count", "flag"]].notna().all(axis=None)
-        pd.testing.assert_frame_equal(result.where(data.notna()), data, check_dtype=False)
+        seen = data.notna()
+        pd.testing.assert_frame_equal(result.where(seen), data.where(seen), check_dtype=False)
 
 
 def test_columns_with_no_values_take_the_models_labels():
