@@ -41,6 +41,9 @@ def filled(frame: pd.DataFrame, fills: Iterable[Fill]) -> pd.DataFrame:
         if outcome.levels and column.isna().all() and column.dtype.kind == "f":
             # pandas takes a column with no values for a numeric one.
             column = column.astype(float if outcome.is_number else object)
+        elif not outcome.levels and column.dtype == object and column.isna().all():
+            # It takes a column of None for one of objects.
+            column = pd.Series(np.nan, column.index)
         result[outcome.name] = _with_values(column, fill.positions, np.asarray(values))
     return result
 
