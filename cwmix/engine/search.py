@@ -168,7 +168,8 @@ class Search:
         count = 64 if model.trimming else min(12 * model.k, 48)
         # Costly starts are fewer; moves then do more of the work.
         cost = self.pilot.n_rows * (model.k + self.pilots.size(model) / 100.0)
-        return int(np.clip(4e5 / cost, 12, count))
+        # On a few dozen rows, more starts cost next to nothing.
+        return int(max(np.clip(4e5 / cost, 12, count), min(8e3 / cost, 200)))
 
     def _mend(self, first: Race, helped: bool) -> Climb:
         """Try moves from the best fit until they stop finding a better one."""

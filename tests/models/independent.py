@@ -112,7 +112,9 @@ class Likelihood:
         """`(units, k)` logs of weight times density."""
         k = len(params["proportions"])
         rows = np.column_stack([self._component(params, g) for g in range(k)])
-        joint = pd.DataFrame(rows).groupby(self.units).sum(skipna=False).to_numpy()
+        table = pd.DataFrame(rows)
+        gaps = table.isna().groupby(self.units).any()
+        joint = table.groupby(self.units).sum().mask(gaps).to_numpy()
         if "concomitant_coef" in params:
             eta = linear(params["concomitant_coef"], self.data)[self.firsts]
             joint = joint + special.log_softmax(eta, axis=1)
