@@ -9,6 +9,7 @@ from cwmix.engine.rows import Rows
 from cwmix.errors import InputError
 from cwmix.fitting.observations import Observations
 from cwmix.formula import Design
+from cwmix.formula.wording import listing
 from cwmix.parts.density.discrete import Counts
 from cwmix.parts.regression.base import RegressionPart
 from cwmix.parts.regression.families import Binomial, Family, is_count
@@ -25,7 +26,10 @@ def check_response(design: Design, family: Family, observations: Observations) -
     levels = design.response_levels
     if levels is not None and not (binomial and len(levels) == 2):
         advice = "Try family='binomial'." if len(levels) == 2 else "No family takes more than two."
-        raise InputError(f"The response {name} is categorical, with {len(levels)} levels. {advice}")
+        raise InputError(
+            f"The response {name} is categorical, with {len(levels)} levels ({listing(levels)}). "
+            f"{advice}"
+        )
     if len(design.response) > 1 + binomial:
         raise InputError(
             f"The response {name} has {len(design.response)} columns. Only family='binomial' takes "
@@ -137,8 +141,9 @@ def _check_classes(classes: list, k: int) -> None:
             "it a missing value (NaN or None) if it is unknown, and otherwise rename it."
         )
     if len(classes) > k:
-        listed = ", ".join(map(repr, classes[:10]))
-        raise InputError(f"known has {len(classes)} labels, but k={k}. Raise k. They are {listed}.")
+        raise InputError(
+            f"known has {len(classes)} labels, but k={k}. Raise k. They are {listing(classes)}."
+        )
 
 
 def _distinct_rows(rows: Rows, enough: int) -> set[bytes]:

@@ -11,6 +11,7 @@ from cwmix.formula.factors import Coded, Level, as_level, check_level_count
 from cwmix.formula.wording import listing
 
 _NUMBER_LIKE = re.compile(r"\s*[-+]?[0-9.,]*[0-9][.,]?(?:[eE][-+]?[0-9]+)?\s*")
+_MISSING_MARK = re.compile(r"\s*(?:[.?*-]*|n/?a|nan|null|missing)\s*", re.IGNORECASE)
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _TEMPORAL = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 _MOST_NUMBER_CODES = 10
@@ -106,15 +107,17 @@ def learn_type(raw: RawColumn, rows: np.ndarray | None, name: str, *, factor: bo
 
 
 def _check_not_numbers(levels: list[Level], name: str) -> None:
-    if len(levels) <= _MOST_NUMBER_CODES:
-        return
     sample = [str(level) for level in levels[:1000]]
     others = [text for text in sample if not _NUMBER_LIKE.fullmatch(text[:50])]
-    if len(others) >= 0.2 * len(sample):
+    # A few number codes are labels, unless a mark for a missing value is what made them text.
+    marked = 0 < len(others) < len(sample) - 2 and all(map(_MISSING_MARK.fullmatch, others))
+    if not marked and (len(levels) <= _MOST_NUMBER_CODES or len(others) >= 0.2 * len(sample)):
         return
     advice = "Convert it with pandas.to_numeric"
     if any("," in text for text in sample):
         advice = 'Read the file with decimal="," (or thousands=",")'
+    elif odd := [text for text in others if any(map(str.isdigit, text))]:
+        advice = f"Rewrite {listing(odd, 3)} as plain numbers"
     elif others:
         advice = f"Read the file with na_values=[{listing(others, 3)}]"
     raise InputError(

@@ -26,6 +26,11 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def no_column(name: str, columns: Iterable[str]) -> str:
     names = list(columns)
+    for separator in ";\t|" if len(names) == 1 else "":
+        if name in names[0].split(separator):
+            return (
+                f"The data has one column, {shorten(names[0])!r}. Read it with sep={separator!r}."
+            )
     return (
         f"The data has no column {shorten(name)!r}.{suggestion(name, names)} "
         f"Its columns are: {listing(names, 12)}."

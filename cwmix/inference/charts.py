@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import digamma
+import scipy
 
 from cwmix.arrays import Array, Tree, tree_map
 from cwmix.covariance.eigen import Eigen
@@ -200,7 +200,7 @@ def _at_ratio(part: RegressionPart, dispersion: Array) -> Array:
     """Which components are at either end of an active bound on the ratio."""
     spread = dispersion
     if isinstance(part.family, Gamma):
-        spread = -np.log(dispersion) - digamma(1.0 / dispersion)
+        spread = -np.log(dispersion) - scipy.special.digamma(1.0 / dispersion)
     reach = part.max_ratio * (1.0 - 1e-5)
     ends = (spread >= spread.min() * reach) | (spread * reach <= spread.max())
     return ends & (len(spread) > 1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+import scipy
 
 from cwmix.arrays import Array, Tree
 from cwmix.engine.blocks import Block
@@ -31,7 +31,7 @@ class Mixing(Derivatives):
 
         def at(steps: Array) -> Params:
             coef = self.coef + placed(steps, index)
-            return {"coef": coef, "share": softmax(coef[..., 0], axis=1)}
+            return {"coef": coef, "share": scipy.special.softmax(coef[..., 0], axis=1)}
 
         self.charts = [Local(count(index), at, params)]
         self.columns = [np.arange(self.size)] * k
@@ -40,7 +40,7 @@ class Mixing(Derivatives):
         values = (
             block.encoded(self.part).values if isinstance(self.part, Logit) else np.ones((1, 1))
         )
-        return values, softmax(self.coef @ values, axis=0)[1:], block.unit_weights
+        return values, scipy.special.softmax(self.coef @ values, axis=0)[1:], block.unit_weights
 
     def measure(
         self, data: Any, g: int, rows: Array, weight: Array, scored: int
@@ -127,7 +127,12 @@ class Rates(Direct):
         def at(steps: Array) -> Params:
             moves = placed(steps, index)
             if part.trials:
-                return {"mean": expit(logit(self.mean / part.trials) + moves) * part.trials}
+                return {
+                    "mean": scipy.special.expit(
+                        scipy.special.logit(self.mean / part.trials) + moves
+                    )
+                    * part.trials
+                }
             return {"mean": self.mean * np.exp(moves)}
 
         blanked = {"mean": np.where(held, np.nan, params["mean"])}

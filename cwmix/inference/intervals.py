@@ -1,7 +1,7 @@
 """Wald intervals and tests, on the log or logit scale for quantities with a limited range."""
 
 import numpy as np
-from scipy.special import chdtrc, expit, logsumexp, ndtri, softmax
+import scipy
 
 from cwmix.arrays import Array
 from cwmix.checks import within
@@ -10,7 +10,7 @@ from cwmix.inference.covariance import along
 
 def critical_value(alpha: float) -> float:
     meaning = "between 0 and 1, such as 0.05 for 95% intervals"
-    return -float(ndtri(within("alpha", alpha, 1e-300, 1.0 - 1e-16, meaning) / 2))
+    return -float(scipy.special.ndtri(within("alpha", alpha, 1e-300, 1.0 - 1e-16, meaning) / 2))
 
 
 def unbounded(values: Array, std_err: Array, ceilings: Array) -> tuple[Array, Array]:
@@ -27,7 +27,9 @@ def interval(values: Array, std_err: Array, ceilings: Array, z: float) -> Array:
     with np.errstate(all="ignore"):
         ends = centre + np.array([[-z], [z]]) * spread
         positive = np.where(
-            np.isinf(ceilings), np.exp(ends), ceilings * expit(ends - np.log(ceilings))
+            np.isinf(ceilings),
+            np.exp(ends),
+            ceilings * scipy.special.expit(ends - np.log(ceilings)),
         )
     return np.where(std_err == 0, values, np.where(np.isnan(ceilings), ends, positive))
 
@@ -39,7 +41,7 @@ def wald(differences: Array, root: Array) -> tuple[float, int, float]:
     unit = np.abs(root).max(1, initial=1e-300)
     solution, _, rank, _ = np.linalg.lstsq(root / unit[:, None], differences / unit, rcond=1e-11)
     statistic = float(solution @ solution)
-    return statistic, int(rank), float(chdtrc(rank, statistic))
+    return statistic, int(rank), float(scipy.special.chdtrc(rank, statistic))
 
 
 def share_intervals(logits: Array, columns: Array, root: Array, loose: Array, z: float) -> Array:
@@ -54,13 +56,17 @@ def share_intervals(logits: Array, columns: Array, root: Array, loose: Array, z:
     for g in range(k):
         own = (np.arange(k) == g)[:, None]
         others = np.where(own, -np.inf, logits)
-        odds, spread = logits[g] - logsumexp(others, axis=0), np.full(n, np.nan)
+        odds, spread = logits[g] - scipy.special.logsumexp(others, axis=0), np.full(n, np.nan)
         if root.size:
-            gradient = ((own - softmax(others, axis=0))[1:, None] * columns).reshape(len(root), n).T
+            gradient = (
+                ((own - scipy.special.softmax(others, axis=0))[1:, None] * columns)
+                .reshape(len(root), n)
+                .T
+            )
             spread = np.where(
                 along(gradient, loose), np.nan, np.linalg.norm(gradient @ root, axis=1)
             )
-        prob = expit(odds)
-        ends = expit(odds - z * spread), expit(odds + z * spread)
-        table[:, g] = prob, spread * prob * expit(-odds), *ends
+        prob = scipy.special.expit(odds)
+        ends = scipy.special.expit(odds - z * spread), scipy.special.expit(odds + z * spread)
+        table[:, g] = prob, spread * prob * scipy.special.expit(-odds), *ends
     return table

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, zeta
+import scipy
 
 from cwmix.arrays import Array, Tree
 from cwmix.covariance.factor import Factor
@@ -171,8 +171,13 @@ def _tails(
     pull, pull_slope = (dof + dims) / total, (distance - dims) / total**2
     curvature = (scores * (-2.0 * weight * pull / total)) @ scores.T
     halves = 0.5 * (dof + np.arange(dims.max(initial=0) + 1))
-    first = (digamma(halves) - digamma(halves[0]))[dims] - np.log1p(distance / dof) + 1.0 - pull
-    second = 0.5 * (zeta(2.0, halves) - zeta(2.0, halves[0]))[dims]
+    first = (
+        (scipy.special.digamma(halves) - scipy.special.digamma(halves[0]))[dims]
+        - np.log1p(distance / dof)
+        + 1.0
+        - pull
+    )
+    second = 0.5 * (scipy.special.zeta(2.0, halves) - scipy.special.zeta(2.0, halves[0]))[dims]
     second += distance / (dof * total) - pull_slope
     mixed = np.outer(tail, scores @ (weight * dof * pull_slope))
     curvature += mixed + mixed.T

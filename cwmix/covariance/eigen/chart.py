@@ -1,7 +1,7 @@
 """Local coordinates for the eigen-decomposition structures."""
 
 import numpy as np
-from scipy.linalg import helmert, null_space
+import scipy
 
 from cwmix.arrays import Array
 from cwmix.covariance.eigen.axes import compose, diagonal, express, principal_axes, rotation
@@ -36,7 +36,9 @@ def eigen_chart(
     basis = _log_value_basis(code, k, d)
     if boundary:
         by_axis = relative and not held_by_reference
-        basis = basis @ null_space(_ties(np.log(values), np.log(ratio), by_axis) @ basis, 1e-9)
+        basis = basis @ scipy.linalg.null_space(
+            _ties(np.log(values), np.log(ratio), by_axis) @ basis, 1e-9
+        )
     below = np.tril_indices(d, -1)
     units = _frame_units(values, below, sheared, code[2])
     reference_entries = np.tril_indices(d if held_by_reference else 0)
@@ -90,7 +92,7 @@ def _log_value_basis(code: str, k: int, d: int) -> Array:
     """Columns that span the changes the structure allows in the K * d log values."""
     across = {"I": np.ones((k, 0)), "E": np.ones((k, 1)), "V": np.eye(k)}
     volumes = np.kron(across[code[0]], np.ones((d, 1)))
-    return np.hstack([volumes, np.kron(across[code[1]], helmert(d).T)])
+    return np.hstack([volumes, np.kron(across[code[1]], scipy.linalg.helmert(d).T)])
 
 
 def _frame_units(values: Array, below: tuple[Array, ...], sheared: bool, letter: str) -> Array:

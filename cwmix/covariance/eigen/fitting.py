@@ -140,8 +140,9 @@ class Step:
         share, scatter, previous = self.share, self.scatter, self.previous
         reference = pool(share, scatter) if previous is None else previous["reference"][:, :1]
         solve = spectra.equal_volume if self.code == "EVV" else spectra.unconstrained
+        # Each of these sweeps decomposes every matrix six times, so EM is left more of the work.
         covariance, reference, active = fit_with_reference(
-            share, scatter, reference, solve, self.ratio, self._sweeps
+            share, scatter, reference, solve, self.ratio, self._sweeps // 2
         )
         return self._bounded_state(covariance, active) | {"reference": self._repeat(reference)}
 
