@@ -63,6 +63,11 @@ class Entrants:
         return join(batches)
 
 
+def pooled_start(model: Model, source: Source) -> list[Params]:
+    """The start of a model with one component."""
+    return settle(model, source, lambda block: np.ones((1, 1, block.n_units)), 1)
+
+
 def match_classes(model: Model, source: Source, params: list[Params]) -> list[Params]:
     """Each start with its components in the order that best suits the known labels."""
     from scipy.optimize import linear_sum_assignment

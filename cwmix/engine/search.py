@@ -1,7 +1,7 @@
 """The search for the best optimum of one model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ import numpy as np
 from cwmix.arrays import Array, join, take
 from cwmix.engine.blocks import Source
 from cwmix.engine.climb import Climb
-from cwmix.engine.entrants import Entrants, match_classes
+from cwmix.engine.entrants import Entrants, match_classes, pooled_start
 from cwmix.engine.model import Model, Solution, n_starts
-from cwmix.engine.passes import settle
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.race import Race, Tally, scores
 from cwmix.parts.protocol import Params
@@ -71,17 +70,20 @@ class Search:
         """The best fit; `relatives` are fits of other models to the same data, to start from."""
         model = self.model
         if model.k == 1 and not model.trimming:
-            ones = settle(model, self.source, lambda block: np.ones((1, 1, block.n_units)), 1)
-            return self.from_params(ones)
+            return self.from_params(pooled_start(model, self.source))
         if self._sampled and self._leans_on(relatives):
             self.pilot = self.pilots.second(model, relatives[-1], 1, self._rng)
         starts = self._first_starts(relatives)
         self.tally.first_starts = n_starts(starts)
         race = self._race(starts)
+        if not len(race.climb) and self._sampled:
+            # An even sample can hold too few rows of a small cluster, or of a rare value.
+            whole = replace(model, k=1, trimming=None)
+            pooled = whole, pooled_start(whole, self.pilots.pool)
+            self.pilot = self.pilots.second(model, pooled, 2, self._rng)
+            starts = self._first_starts()
+            race = self._race(starts)
         if not len(race.climb):
-            if self._sampled:
-                # A variable with one rare value can be constant in a small sample.
-                self.pilot = self.pilots.pool
             race = self._race(join([starts, self._first_starts()]), patient=True)
         climb, hopeless = race.climb, not len(race.climb)
         # Moves can only be judged against starts that were let converge.

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cwmix.engine.blocks import Block
+from cwmix.engine.entrants import pooled_start
 from cwmix.engine.model import Model
-from cwmix.engine.passes import expect, settle, unit_scores
+from cwmix.engine.passes import expect, unit_scores
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.search import NoSurvivor, Search, Summit
 from cwmix.engine.threads import computing
@@ -170,7 +171,7 @@ class _Selector:
         plain = replace(models[0], k=1, trimming=None)
         pilot = self.pilots.first(plain)
         block = Block(pilot.whole.rows, pilot.whole.sizes)
-        params = settle(plain, pilot, lambda block: np.ones((1, 1, block.n_units)), 1)
+        params = pooled_start(plain, pilot)
         typical = np.median(unit_scores(plain, plain.prepare(params), block)[0] / block.sizes)
         trimming = replace(models[0].trimming, row_baseline=float(typical))
         return {model: replace(model, trimming=trimming) for model in models}

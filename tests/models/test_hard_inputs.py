@@ -283,3 +283,13 @@ def test_a_few_known_labels_decide_the_classes_on_large_data(seed):
     fit = cwm("y ~ x", data, 2, known="class", random_state=seed)
     assert fit.known_classes.tolist() == ["b", "a"]
     assert fit.llf == pytest.approx(cwm("y ~ x", data, 2, known="class", init="z").llf)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_far_cluster_too_small_for_an_even_sample_is_found(seed):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30_000, 4))
+    values[:15_000] += 5
+    values[-60:] -= 40
+    fit = fmd("~ .", pd.DataFrame(values).add_prefix("x"), 3, random_state=seed)
+    assert fit.sizes.tolist()[0] == 60
