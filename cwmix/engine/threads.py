@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,9 +23,12 @@ def computing(n_jobs: int | None = None) -> Iterator[None]:
     BLAS is held to one thread, so sums come out the same whatever `n_jobs` is. Floating-point
     warnings are off, because a start that breaks down is meant to end as NaN.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = n_jobs if n_jobs and n_jobs > 0 else (cores or 1) + 1 + (n_jobs or -1)
-    pool = ThreadPoolExecutor(count) if count > 1 else None
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    available = len(cores) or os.cpu_count() or 1
+    count = n_jobs if n_jobs and n_jobs > 0 else available + 1 + (n_jobs or -1)
+    # Threads that keep waking each other tend to be scheduled on one core.
+    pin = partial(_take_a_core, cores) if count == len(cores) else None
+    pool = ThreadPoolExecutor(count, initializer=pin) if count > 1 else None
     token = _pool.set(pool)
     # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then each
     # temporary array costs fresh pages, which is a quarter of a fit's time.
@@ -50,6 +53,12 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             return function(item)
 
     return list(pool.map(quietly, items))
+
+
+def _take_a_core(free: list[int]) -> None:
+    """Bind the calling worker thread, which ends with its pool, to a core of its own."""
+    with suppress(OSError):
+        os.sched_setaffinity(0, {free.pop()})
 
 
 @cache

@@ -120,6 +120,8 @@ def _names(models: list[tuple[Spec, ...]]) -> list[str]:
         len(coded & {*varied}) > 1 or any(each["common"] for each in traits)
     )
     varied = [key for key in varied if key not in (coded if by_code else {"code"})]
+    if "size" in varied and "covariance" not in varied:
+        varied.insert(varied.index("size"), "covariance")
     shown = varied or [key for key in ("covariance", "size") if traits[0].get("size")] or keys[:1]
     return [" ".join(each[key] for key in shown if each.get(key)) for each in traits]
 
