@@ -9,7 +9,6 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,4 +62,6 @@ def _take_a_core(free: list[int]) -> None:
 
 @cache
 def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()

@@ -43,6 +43,7 @@ class Progress:
                 unit="fit",
                 leave=False,
                 miniters=0,
+                mininterval=0.5,
             )
         self._bar.set_postfix_str(f"{self._passes} passes", refresh=False)
         self._bar.update(self._done - self._bar.n)
