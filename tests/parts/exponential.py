@@ -13,16 +13,22 @@ class Exponential(Part):
 
     def log_prob(self, params, block):
         rate = params["rate"][..., None]
-        return np.log(rate) - rate * block["wait"]
+        return np.log(rate) - rate * block[self.columns[0]]
 
     def statistics(self, params, block, resp):
-        return {"mass": resp.sum(-1), "total": resp @ block["wait"]}
+        return {"mass": resp.sum(-1), "total": resp @ block[self.columns[0]]}
 
     def update(self, params, stats):
         return {"rate": stats["mass"] / stats["total"]}
 
     def n_params(self, k):
         return k
+
+
+class ExponentialCost(Exponential):
+    """The same law for the column of that name in the storage tests' data."""
+
+    columns = ("cost",)
 
 
 def waits(n=400):

@@ -5,27 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from cwmix import InputError, Mixture, Part, cwm, fmd, fmr
+from cwmix import InputError, Mixture, cwm, fmd, fmr
+from tests.parts.exponential import ExponentialCost
 from tests.storage.zoo import fitted, simulated
 
 
-class Exponential(Part):
-    columns = ("cost",)
-
-    def log_prob(self, params, block):
-        return np.log(params["rate"][..., None]) - params["rate"][..., None] * block["cost"]
-
-    def statistics(self, params, block, resp):
-        return {"mass": resp.sum(-1), "total": resp @ block["cost"]}
-
-    def update(self, params, stats):
-        return {"rate": stats["mass"] / stats["total"]}
-
-    def n_params(self, k):
-        return k
-
-
-class Drawable(Exponential):
+class Drawable(ExponentialCost):
     def sample(self, params, labels, rng):
         return {"cost": rng.exponential(1 / params["rate"][0, labels])}
 
@@ -158,7 +143,7 @@ def test_the_component_column_gives_way_and_uses_names():
 def test_own_parts_draw_through_sample():
     drawn = Mixture([Drawable()], 1).fit(simulated()).simulate(20_000)
     assert drawn["cost"].mean() == pytest.approx(simulated()["cost"].mean(), rel=0.03)
-    plain = Mixture([Exponential()], 1).fit(simulated())
+    plain = Mixture([ExponentialCost()], 1).fit(simulated())
     with pytest.raises(InputError, match=r"Exponential.*sample\(params, labels, rng\)"):
         plain.simulate()
     assert plain.bootstrap(5).n_boot == 5

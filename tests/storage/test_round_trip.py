@@ -10,27 +10,11 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
-from cwmix import InputError, Mixture, Part, cwm, fmd
+from cwmix import InputError, Mixture, cwm, fmd
 from cwmix.arrays import tree_map
 from cwmix.storage import load
+from tests.parts.exponential import ExponentialCost
 from tests.storage.zoo import CALLS, call, fitted, simulated
-
-
-class Exponential(Part):
-    columns = ("cost",)
-
-    def log_prob(self, params, block):
-        rate = params["rate"][..., None]
-        return np.log(rate) - rate * block["cost"]
-
-    def statistics(self, params, block, resp):
-        return {"mass": resp.sum(-1), "total": resp @ block["cost"]}
-
-    def update(self, params, stats):
-        return {"rate": stats["mass"] / stats["total"]}
-
-    def n_params(self, k):
-        return k
 
 
 @pytest.fixture
@@ -152,7 +136,7 @@ def test_extreme_units_and_infinite_figures_survive(reloaded):
 
 
 def test_own_parts_are_summarized_and_pickled_but_not_saved(tmp_path):
-    fit = Mixture([Exponential()], k=1).fit(simulated())
+    fit = Mixture([ExponentialCost()], k=1).fit(simulated())
     assert f"{1 / simulated()['cost'].mean():.4f}" in str(fit.summary())
     with pytest.raises(InputError, match="Exponential.*pickle"):
         fit.save(tmp_path / "model.json")

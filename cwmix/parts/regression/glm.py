@@ -111,9 +111,8 @@ class Glm(RegressionPart):
             # The weighted sum of squares is quadratic, so its value after the step is known.
             after = own["deviance"] + curvature - 2.0 * np.einsum("ski,ski->sk", step, gradient)
             own["deviance"] = np.maximum(after, 1e-8 * own["deviance"])
-            step /= self.coding.scale
-        else:
-            step /= self.coding.scale
+        step /= self.coding.scale
+        if not self.located:
             length = np.sqrt(curvature / (stats["weight"] + 1e-300)) / self.coding.scale
             factor = temper(length)
             if self._has_edge and "unguarded" in prepared:
