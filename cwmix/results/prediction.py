@@ -15,9 +15,9 @@ from cwmix.errors import InputError
 from cwmix.fitting import support
 from cwmix.fitting.observations import Observations, observe_new
 from cwmix.parts.density.elliptical import Elliptical
-from cwmix.parts.gaps import Completion
 from cwmix.parts.protocol import Params
 from cwmix.parts.regression.base import RegressionPart
+from cwmix.resampling.conditional import Conditional
 from cwmix.results.base import FitBase, NotInModel
 from cwmix.results.estimate import Estimate, likeliest, observed_response
 from cwmix.results.membership import Membership
@@ -227,13 +227,7 @@ class Forecast:
         for part, own in self._densities:
             points = block.encoded(part)
             if points.gaps is not None:
-                factor = part.form(own)[0]
-                filled = Completion(
-                    factor.swapaxes(2, 3) @ factor, points.values, points.gaps
-                ).filled
-                values = (
-                    part.scaling.centre[:, None] + part.scaling.scale[:, None] * filled[0, :, 1:]
-                )
+                values = Conditional(part.form(own)[0], points, part.scaling).mean
                 for j, name in enumerate(part.names):
                     if name in self.design.linear:
                         predictors[:, self.design.linear[name]] = values[:, j]
