@@ -5,7 +5,7 @@ import numpy as np
 from cwmix.arrays import Array
 from cwmix.linalg import solve_positive
 
-_MEMORY = 4
+_MEMORY = 6
 _FIRST_REACH = 5.0
 _OVERSHOOT = 0.4
 _MOMENTUM = 0.6
@@ -27,11 +27,11 @@ class Accelerator:
         self.residual_changes = np.zeros((starts, _MEMORY, size))
         # How many plain steps long a jump may be.
         self.reach = np.full(starts, _FIRST_REACH)
-        self.steps, self._run_up = 0, run_up
+        self.steps, self.run_up = 0, run_up
 
     def propose(self, bold: Array) -> Array:
         """A jump for the `bold` starts, and the plain step for the others."""
-        if self.steps < self._run_up:
+        if self.steps < self.run_up:
             jump = self.target_changes[:, (self.steps - 1) % _MEMORY] * _MOMENTUM
             jump += _OVERSHOOT * self.residual
             size = bold
@@ -52,7 +52,7 @@ class Accelerator:
             slot = self.steps % _MEMORY
             np.subtract(target, self.target, out=self.target_changes[:, slot])
             np.subtract(residual, self.residual, out=self.residual_changes[:, slot])
-        if self.steps >= self._run_up:
+        if self.steps >= self.run_up:
             self.reach = np.minimum(self.reach * (jumped + 1.0), 1e4)
             if refused is not None:
                 self.reach[refused] = np.maximum(0.1 * self.reach[refused], 1.0)

@@ -8,7 +8,7 @@ from cwmix.arrays import Array, choose, flatten, take, unflattener
 from cwmix.engine.acceleration import Accelerator
 from cwmix.engine.blocks import Source
 from cwmix.engine.model import Model
-from cwmix.engine.passes import expect
+from cwmix.engine.passes import Precision, Reading, expect
 from cwmix.parts.protocol import Params
 
 # The passes over which gains are added up to judge a start's progress.
@@ -21,7 +21,6 @@ class Climb:
 
     A jump that loses is followed by a plain step, and a plain step that loses by a shorter one.
     A start whose plain step breaks down is dropped, and its last sound parameters go to `wrecks`.
-    A `coarse` climb takes exponentials in single precision, which is enough to rank starts.
     """
 
     # Which starts may jump next, and how often in a row each one's plain step has lost.
@@ -35,13 +34,14 @@ class Climb:
         params: list[Params],
         tick: Callable[[], None] = lambda: None,
         run_up: int = 0,
-        coarse: bool = False,
+        precision: Precision = Precision.EXACT,
     ) -> None:
         self.model, self.source, self.params, self._tick = model, source, params, tick
-        self._coarse = coarse
-        self.objective, pooled = expect(model, source, params, coarse)
+        self.precision, self._profiled = precision, True
+        self.objective, pooled, self.profile = self._read(params)
         self._unflatten = unflattener(pooled)
         self._restart(flatten(pooled), run_up)
+        self._slack = self._noise()
         self._history = self.objective[None]
         self.n_entered = len(self)
         # Each remaining start's place in the batch that entered.
@@ -70,11 +70,18 @@ class Climb:
             gain[(self._retreats > 0) & (self._retreats < _MOST_RETREATS)] = np.inf
         return gain
 
-    def sharpen(self) -> None:
-        """Go on in full precision."""
-        if self._coarse:
-            self.objective = self.objective - self._noise()
-            self._coarse = False
+    def sharpen(self, precision: Precision) -> None:
+        """Go on in at least this precision."""
+        if self.precision < precision:
+            # The objectives may be too high by their error, which must not bar the next step.
+            self._slack = 100.0 * self._noise()
+            self._bold &= self.precision > Precision.ROUGH
+            self.precision, self._retreats = precision, None
+
+    def home_in(self) -> None:
+        """Go on to convergence, with no further comparison between starts."""
+        self.sharpen(Precision.EXACT)
+        self._profiled, self._accelerator.run_up = False, 0
 
     def step(self) -> None:
         model, accelerator, jumped = self.model, self._accelerator, self._bold
@@ -83,20 +90,20 @@ class Climb:
         if self._retreats is not None and model.overshoots:
             fraction = 0.25 ** np.minimum(self._retreats, _MOST_RETREATS)
             trial = model.shorten(self.params, trial, fraction[:, None])
-        objective, pooled = expect(model, self.source, trial, self._coarse)
+        objective, pooled, profile = self._read(trial)
 
         # Losses within rounding error are no losses, or a converged start would seem to fail.
-        accepted = (objective >= self.objective - self._noise()) & (objective < np.inf)
+        accepted = (objective >= self.objective - self._slack) & (objective < np.inf)
         refused = None if accepted.all() else ~accepted
         accelerator.record(point, flatten(pooled), jumped, refused)
         self._bold = accepted & (accelerator.steps > 1 and not model.two_step)
         if refused is None:
-            self.params, self.objective, self._retreats, failed = trial, objective, None, None
+            self.params, self.objective, self.profile = trial, objective, profile
+            self._slack, self._retreats, failed = self._noise(), None, None
         else:
             failed = self._note_losses(refused & ~jumped, objective, trial)
             if accepted.any():
-                self.params = choose(accepted, trial, self.params)
-                self.objective = np.where(accepted, objective, self.objective)
+                self._accept(accepted, trial, objective, profile)
         self._history = np.concatenate([self._history, self.objective[None]])
         if failed is not None:
             self._drop(failed)
@@ -107,11 +114,10 @@ class Climb:
         trial = self.model.refine(self.params, self._unflatten(self._accelerator.target))
         if trial is None or np.allclose(flatten(trial), flatten(self.params), 1e-9, 0.0):
             return False
-        objective, pooled = expect(self.model, self.source, trial, self._coarse)
+        objective, pooled, profile = self._read(trial)
         better = objective > self.objective + 1e-7 * self.source.total_weight
         if better.any():
-            self.params = choose(better, trial, self.params)
-            self.objective = np.where(better, objective, self.objective)
+            self._accept(better, trial, objective, profile)
             self._restart(choose(better, flatten(pooled), self._accelerator.target), 0)
             self._history = np.concatenate([self._history, self.objective[None]])
         return bool(better.any())
@@ -119,9 +125,19 @@ class Climb:
     def keep(self, starts: Array) -> None:
         self.params, self.ids = take(self.params, starts), self.ids[starts]
         self.objective, self._history = self.objective[starts], self._history[:, starts]
-        self._bold = self._bold[starts]
+        self._bold, self.profile = self._bold[starts], self.profile[starts]
         self._retreats = None if self._retreats is None else self._retreats[starts]
+        self._slack = self._slack[starts]
         self._accelerator.keep(starts)
+
+    def _read(self, params: list[Params]) -> Reading:
+        return expect(self.model, self.source, params, self.precision, self._profiled)
+
+    def _accept(self, which: Array, trial: list[Params], objective: Array, profile: Array) -> None:
+        self.params = choose(which, trial, self.params)
+        self.objective = np.where(which, objective, self.objective)
+        self._slack = np.where(which, self._noise(), self._slack)
+        self.profile = choose(which, profile, self.profile) if self._profiled else profile
 
     def _restart(self, target: Array, run_up: int) -> None:
         self._accelerator = Accelerator(target, run_up)
@@ -130,7 +146,10 @@ class Climb:
 
     def _noise(self) -> Array:
         weight = self.source.total_weight
-        floor = 1e-7 * weight / self.source.n_units**0.5 if self._coarse else 4e-15 * weight
+        if self.precision is Precision.ROUGH:
+            return 1e-7 * np.abs(self.objective) + 2e-6 * weight
+        exact = self.precision is Precision.EXACT
+        floor = 4e-15 * weight if exact else 1e-7 * weight / self.source.n_units**0.5
         return 4e-15 * np.abs(self.objective) + floor
 
     def _note_losses(self, lost: Array, objective: Array, trial: list[Params]) -> Array | None:

@@ -10,7 +10,7 @@ from cwmix.arrays import Array, join, take
 from cwmix.engine.blocks import Block, Dataset, Source
 from cwmix.engine.model import Model, Solution, reorder
 from cwmix.engine.moves import Moves
-from cwmix.engine.passes import log_joint, normalize, settle
+from cwmix.engine.passes import Precision, log_joint, normalize, settle
 from cwmix.engine.starts import Cloud, random_starts
 from cwmix.parts.protocol import Params
 
@@ -36,7 +36,7 @@ class Entrants:
                 starts.append(model.adopt(other, params))
             elif other.k == model.k:
                 posteriors.append(log_joint(other, other.prepare(params), cloud.block)[0])
-                normalize(posteriors[-1], coarse=True)
+                normalize(posteriors[-1], precision=Precision.COARSE)
             elif other.k == model.k - 1:
                 starts.append(self.moves((other, params), max(count, other.k + 2)))
         if posteriors:
@@ -80,7 +80,7 @@ def match_classes(model: Model, source: Source, params: list[Params]) -> list[Pa
 def _fit_by_class(model: Model, prepared: list, block: Block) -> Array:
     """`(S, classes, K)` log-posteriors of the labelled units, were their labels not known."""
     joint = log_joint(model, prepared, replace(block, known=None))[0]
-    normalize(joint, coarse=False)
+    normalize(joint, precision=Precision.EXACT)
     members = (block.known == np.arange(model.k)[:, None]) * block.unit_weights
     return members @ np.log(joint).swapaxes(1, 2)
 

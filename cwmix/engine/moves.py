@@ -7,15 +7,17 @@ mended by a few such moves.
 import numpy as np
 
 from cwmix.arrays import Array
-from cwmix.engine.passes import normalize
+from cwmix.engine.cuts import ANY_AXIS, CORE, CROSS, NARROWEST, WIDEST, Sets
+from cwmix.engine.passes import Precision, normalize
 from cwmix.engine.starts import Cloud
-from cwmix.linalg import eigh
 
-# The first five cut a component in two; the last two gather a patch of units.
-_WIDEST, _ANY_AXIS, _NARROWEST, _CROSS, _CORE, _STRAYS, _PATCH = range(7)
-_KINDS = np.array(
-    [_WIDEST, _STRAYS, _ANY_AXIS, _WIDEST, _PATCH, _NARROWEST, _WIDEST, _CROSS, _STRAYS, _CORE]
-)
+# Besides the random cuts: the cut between two modes, a patch around a badly fitted unit or around
+# one of the freed component's, and a few units from anywhere.
+_CLEFT, _STRAYS, _SHRINK, _FEW = range(CORE + 1, CORE + 5)
+_KINDS = np.r_[
+    (_CLEFT, _STRAYS, WIDEST, _FEW, NARROWEST, CROSS, CORE),
+    (_STRAYS, _CLEFT, ANY_AXIS, _SHRINK, WIDEST, _FEW),
+]
 
 
 class Moves:
@@ -33,25 +35,26 @@ class Moves:
         self._joint = np.full((k, n), -1e300)
         self._joint[:present] = np.maximum(joint, -1e200)
         self._posterior = self._joint.copy()
-        density = normalize(self._posterior[None], coarse=False)[0]
-        by_fit = np.argsort(density)
+        density = normalize(self._posterior[None], precision=Precision.COARSE)[0]
         self._counted = np.ones(n)
-        self._counted[by_fit[: int(cloud.trimmed * n)]] = 0.0
-        self._strays = by_fit[int(cloud.trimmed * n / 2) :]
+        self._counted[np.argsort(density)[: int(cloud.trimmed * n)]] = 0.0
 
         self._kinds = _KINDS[np.arange(count) % len(_KINDS)]
         # Within each kind, the components take turns to be cut.
         turns = np.concatenate([rng.permutation(present) for _ in range(count // present + 1)])
         self._donors = turns[np.argsort(np.argsort(self._kinds, kind="stable"))]
         self._freed = np.full(count, k - 1) if present < k else self._least_missed(count)
+        strength, self._clefts = Sets(cloud, self._posterior[:present] * self._counted).clefts()
+        cleft = self._kinds == _CLEFT
+        self._donors[cleft] = np.argsort(-strength)[(rng.geometric(0.5, cleft.sum()) - 1) % present]
 
     def starts(self, batch: slice) -> Array:
         """`(S, k, units)` responsibilities for some of the moves."""
         kinds, freed, donors = self._kinds[batch], self._freed[batch], self._donors[batch]
-        starts, k = np.arange(len(kinds)), len(self._joint)
+        rng, k = self._rng, len(self._joint)
         distinct, which = np.unique(freed, return_inverse=True)
         without = np.where((np.arange(k) == distinct[:, None])[..., None], -1e300, self._joint)
-        normalize(without, self._counted, coarse=True)
+        density = normalize(without, self._counted, Precision.COARSE)
         resp = without[which]
 
         # Cutting the component that took over the freed units redraws the border between the two.
@@ -59,23 +62,32 @@ class Moves:
             "dkn,dn->dk", without, self._posterior[distinct] * self._cloud.weights
         )
         inherited[np.arange(len(distinct)), distinct] = -1.0
-        redraw = (self._rng.random(len(kinds)) < 0.3) & (kinds != _WIDEST)
+        redraw = (rng.random(len(kinds)) < 0.3) & (kinds != WIDEST) & (kinds != _CLEFT)
         redraw &= inherited.max(1)[which] > 1e-100
         donors = np.where(redraw | (donors == freed), inherited.argmax(1)[which], donors)
 
-        cuts, patches = starts[kinds < _STRAYS], starts[kinds >= _STRAYS]
+        cuts = np.flatnonzero(kinds <= _CLEFT)
         members = resp[cuts, donors[cuts]]
-        given = members * self._halves(members, kinds[cuts])
+        halves = Sets(self._cloud, members).halves(kinds[cuts], rng)
+        cleft = kinds[cuts] == _CLEFT
+        halves[cleft] = self._clefts[donors[cuts][cleft]]
+        given = members * halves
         resp[cuts, donors[cuts]] -= given
         resp[cuts, freed[cuts]] = given
-        gathered = self._patches(kinds[patches])
+
+        patches = np.flatnonzero((kinds == _STRAYS) | (kinds == _SHRINK))
+        gathered = self._patches(kinds[patches], freed[patches], density[which[patches]])
         resp[patches] *= ~gathered[:, None]
         resp[patches, freed[patches]] = gathered
-        return self._cloud.finish(resp, 1e-3 * (self._rng.random(len(kinds)) < 0.5))
+
+        few = np.flatnonzero(kinds == _FEW)[:, None]
+        units = self._cloud.draw(rng, (len(few), self._needed + 1))
+        resp[few, freed[few], units] = 1.0 / self._cloud.weights[units]
+        return self._cloud.finish(resp, 1e-3 * (rng.random(len(kinds)) < 0.5))
 
     def _least_missed(self, count: int) -> Array:
         """Mostly the components whose loss would cost least, but any can be in the wrong place."""
-        others = np.log(np.maximum(1.0 - self._posterior, 1e-16))
+        others = np.log(np.maximum(1.0 - self._posterior, 1e-7))
         order = np.argsort(-others @ (self._cloud.weights * self._counted))
         rng, k = self._rng, len(order)
         ranks = np.where(
@@ -83,40 +95,17 @@ class Moves:
         )
         return order[ranks % k]
 
-    def _patches(self, kinds: Array) -> Array:
-        """`(S, units)` masks of the units nearest a badly fitted one, or nearest any."""
+    def _patches(self, kinds: Array, freed: Array, density: Array) -> Array:
+        """`(S, units)` masks of the units nearest a badly fitted one, or one that is freed."""
         points, rng, count = self._cloud.points, self._rng, len(kinds)
         n = points.shape[1]
-        ranks = (len(self._strays) * 0.25) ** rng.random(count) - 1
-        seeds = np.where(
-            kinds == _STRAYS, self._strays[ranks.astype(int)], self._cloud.draw(rng, (count,))
-        )
+        ranks = (n * 0.25) ** rng.random(count) - 1 + self._cloud.trimmed * n / 2
+        strays = np.argsort(density, axis=1)[np.arange(count), ranks.astype(int)]
+        edges = (self._posterior[freed] * self._cloud.weights).cumsum(1)
+        members = (edges < edges[:, -1:] * rng.random((count, 1))).sum(1)
+        seeds = np.where((kinds == _SHRINK) & (edges[:, -1] > 1e-9), members, strays)
         distance = (points * points).sum(0) - 2.0 * points.T[seeds] @ points
         fewest = self._needed + 1
         sizes = fewest * max(n / len(self._joint) / fewest / 2, 1.0) ** (rng.random(count) ** 2)
         edges = np.sort(distance, axis=1)[np.arange(count), np.minimum(sizes, n - 1).astype(int)]
         return distance <= edges[:, None]
-
-    def _halves(self, members: Array, kinds: Array) -> Array:
-        """`(S, units)` masks that cut each set of members in two."""
-        points, rng, count = self._cloud.points, self._rng, len(members)
-        m = len(points)
-        shares = members * self._cloud.weights
-        shares /= shares.sum(1, keepdims=True) + 1e-300
-        centred = points - (shares @ points.T)[..., None]
-        values, vectors = eigh((centred * shares[:, None]) @ centred.swapaxes(1, 2))
-        scale = np.where(values > 1e-10 * values[:, -1:], values, np.inf) ** -0.5
-        whitened = (vectors * scale[:, None]).swapaxes(1, 2) @ centred
-
-        directions = rng.standard_normal((count, 2, m))
-        directions[kinds == _WIDEST, 0, -1] = 5.0 * np.sqrt(m)
-        directions[(kinds == _NARROWEST) | (kinds == _CROSS), 0, 0] = 5.0 * np.sqrt(m)
-        directions[kinds == _CROSS, 1, 0] = 0.0
-        directions /= np.linalg.norm(directions, axis=2, keepdims=True)
-        first, second = (directions @ whitened).swapaxes(0, 1)
-        side = (
-            first + (rng.standard_normal(count) * np.where(kinds == _ANY_AXIS, 0.7, 0.2))[:, None]
-        )
-        side[kinds == _CROSS] = (first * second)[kinds == _CROSS]
-        side[kinds == _CORE] = m - 0.6 - (whitened[kinds == _CORE] ** 2).sum(1)
-        return side > 0

@@ -1,37 +1,63 @@
 """One pass over the data: log-densities, responsibilities and statistics."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cwmix.arrays import Array, Tree, join, take
 from cwmix.engine.blocks import Block, Source
 from cwmix.engine.model import Model, n_starts
+from cwmix.engine.profiles import sketch
 from cwmix.engine.threads import spread
 from cwmix.engine.trimming import Cutoff, central_in_x, find_cutoff
 from cwmix.parts.protocol import Collect, Params
 
 # The size of an (S, K, rows) array that stays in the cache; more starts are taken in turns.
-_CACHED_VALUES = 100_000
+_CACHED_BYTES = 800_000
 # A rule for which units count, from their `(S, units)` scores.
 Cut = Callable[[Array], Cutoff]
 
 
-def expect(
-    model: Model, source: Source, params: list[Params], coarse: bool = False
-) -> tuple[Array, list[Tree]]:
-    """The objective of each start, and the pooled statistics for its update."""
+class Precision(IntEnum):
+    """How exact a pass is."""
 
-    def run(starts: slice | None) -> tuple[Array, list[Tree]]:
+    # Single precision wherever the terms allow it: enough to tell good starts from bad.
+    ROUGH = 0
+    # Only the exponentials in single precision: enough to rank optima.
+    COARSE = 1
+    EXACT = 2
+
+
+class Reading(NamedTuple):
+    """What a pass finds for each start."""
+
+    objective: Array
+    # The statistics for its update.
+    pooled: list[Tree]
+    # `(S, m)`: a sketch of the units' log-densities, or no columns if none was asked for.
+    profile: Array
+
+
+def expect(
+    model: Model,
+    source: Source,
+    params: list[Params],
+    precision: Precision = Precision.EXACT,
+    profiled: bool = False,
+) -> Reading:
+    def run(starts: slice | None) -> Tree:
         prepared = model.prepare(params if starts is None else take(params, starts))
         cut = trimming_rule(model, source, prepared)
-        objective, stats = source.total(partial(_expect_block, model, prepared, cut, coarse))
-        return objective, model.pool(prepared, stats)
+        objective, stats, profile = source.total(
+            partial(_expect_block, model, prepared, cut, precision, profiled)
+        )
+        return objective, model.pool(prepared, stats), profile
 
-    objective, pooled = _in_turns(run, n_starts(params), model, source)
-    return objective, pooled
+    size = 4 if precision is Precision.ROUGH else 8
+    return Reading(*_in_turns(run, n_starts(params), model.k * size, source))
 
 
 def settle(
@@ -48,52 +74,69 @@ def settle(
             params = model.update(params, model.pool(prepared, stats))
         return params
 
-    return _in_turns(run, starts, model, source)
+    return _in_turns(run, starts, model.k * 8, source)
 
 
-def log_joint(model: Model, prepared: list[Any], block: Block) -> tuple[Array, list[Collect]]:
+def log_joint(
+    model: Model, prepared: list[Any], block: Block, rounded: bool = False
+) -> tuple[Array, list[Collect]]:
     """`(S, K, units)` logs of weight times density, and each term's way to its statistics."""
-    log_weight, collect = model.terms[0].evaluate(prepared[0], block.encoded(model.terms[0]))
+
+    def evaluate(i: int) -> tuple[Array, Collect]:
+        term, encoded = model.terms[i], block.encoded(model.terms[i])
+        return term.evaluate(prepared[i], term.rounded(encoded) if rounded else encoded)
+
+    log_weight, collect = evaluate(0)
     collectors, total = [collect], None
-    for term, ready in zip(model.terms[1:], prepared[1:]):
-        log_prob, collect = term.evaluate(ready, block.encoded(term))
+    for log_prob, collect in map(evaluate, range(1, len(prepared))):
         collectors.append(collect)
         total = log_prob if total is None else _plus(total, log_prob)
-    total = _plus(np.zeros(block.n_units) if total is None else block.to_units(total), log_weight)
+    total = np.zeros(block.n_units) if total is None else block.to_units(total)
+    total = _plus(total, log_weight.astype(total.dtype, copy=False))
     if block.known is not None:
         barred = (block.known >= 0) & (block.known != np.c_[list(model.classes or range(model.k))])
         total += np.where(barred, -np.inf, 0.0)
     return total, collectors
 
 
-def normalize(joint: Array, weights: Array | None = None, coarse: bool | None = None) -> Array:
+def normalize(
+    joint: Array, weights: Array | None = None, precision: Precision | None = None
+) -> Array:
     """Turn `joint` into posteriors times `weights`, in place; returns the units' log-densities.
 
-    A pass of EM sets `coarse`: True for single precision, and False for posteriors that stop at
-    1e-217 instead of underflowing, which takes four times as long.
+    A pass of EM gives its `precision`. Its posteriors then stop short of underflowing, which takes
+    four times as long.
     """
     top = joint.max(1)
     joint -= top[:, None]
-    if coarse is False:
+    if joint.dtype != float:
+        np.maximum(joint, np.full(joint.shape[-1], -60.0, joint.dtype), out=joint)
+        weights = None if weights is None else weights.astype(joint.dtype)
+    elif precision is Precision.EXACT:
         np.maximum(joint, -500.0, out=joint)
-    np.exp(joint, out=joint, dtype=np.float32 if coarse else float)
+    exact = precision is None or precision is Precision.EXACT
+    np.exp(joint, out=joint, dtype=float if exact else np.float32)
     total = joint.sum(1)
     joint *= ((1.0 if weights is None else weights) / total)[:, None]
     top += np.log(total, out=total)
-    return top
+    return top.astype(float, copy=False)
 
 
 def weigh(
-    model: Model, block: Block, joint: Array, cut: Cut | None, coarse: bool = False
+    model: Model,
+    block: Block,
+    joint: Array,
+    cut: Cut | None,
+    precision: Precision = Precision.EXACT,
 ) -> tuple[Array, Array, Array | None]:
     """Turn `joint` into responsibilities in place.
 
     Returns the objective, the units' log-densities and, under trimming, their weights as kept.
     """
     if cut is None:
-        density = normalize(joint, block.weights, coarse)
+        density = normalize(joint, block.weights, precision)
         return density.sum(1) if block.weights is None else density @ block.weights, density, None
-    density = _assign(joint) if model.two_step else normalize(joint, coarse=False)
+    density = _assign(joint) if model.two_step else normalize(joint, precision=precision)
     scores = density - baseline(model, block)
     kept = cut(scores).kept(scores) * block.unit_weights
     joint *= kept[:, None]
@@ -122,9 +165,8 @@ def trimming_rule(model: Model, source: Source, prepared: list[Any]) -> Cut | No
 def unit_scores(model: Model, prepared: list[Any], block: Block) -> Array:
     """`(S, units)`: how ordinary each unit is."""
     joint = log_joint(model, prepared, block)[0]
-    return (joint.max(1) if model.two_step else normalize(joint, coarse=False)) - baseline(
-        model, block
-    )
+    density = joint.max(1) if model.two_step else normalize(joint, precision=Precision.EXACT)
+    return density - baseline(model, block)
 
 
 def baseline(model: Model, block: Block) -> Array | float:
@@ -145,10 +187,17 @@ def collect_all(model: Model, block: Block, collectors: list[Collect], resp: Arr
 
 
 def _expect_block(
-    model: Model, prepared: list[Any], cut: Cut | None, coarse: bool, block: Block
+    model: Model,
+    prepared: list[Any],
+    cut: Cut | None,
+    precision: Precision,
+    profiled: bool,
+    block: Block,
 ) -> Tree:
-    joint, collectors = log_joint(model, prepared, block)
-    return weigh(model, block, joint, cut, coarse)[0], collect_all(model, block, collectors, joint)
+    joint, collectors = log_joint(model, prepared, block, precision is Precision.ROUGH)
+    objective, density, kept = weigh(model, block, joint, cut, precision)
+    profile = sketch(block, density, kept) if profiled else np.empty((len(joint), 0))
+    return objective, collect_all(model, block, collectors, joint), profile
 
 
 def _settle_block(
@@ -162,9 +211,9 @@ def _settle_block(
 
 
 def _in_turns(
-    run: Callable[[slice | None], Tree], starts: int, model: Model, source: Source
+    run: Callable[[slice | None], Tree], starts: int, bytes_per_row: int, source: Source
 ) -> Tree:
-    turns = min(starts, -(-starts * model.k * source.block_rows // _CACHED_VALUES))
+    turns = min(starts, -(-starts * bytes_per_row * source.block_rows // _CACHED_BYTES))
     if turns <= 1:
         return run(None)
     turns = min(starts, turns + turns % 2)
@@ -173,7 +222,7 @@ def _in_turns(
 
 
 def _plus(total: Array, more: Array) -> Array:
-    if total.ndim == 3 and total.shape[1] >= more.shape[1]:
+    if total.ndim == 3 and total.shape[1] >= more.shape[1] and total.itemsize >= more.itemsize:
         total += more
         return total
     return total + more

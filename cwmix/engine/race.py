@@ -8,19 +8,22 @@ import numpy as np
 from cwmix.arrays import Array, take
 from cwmix.engine.blocks import Block
 from cwmix.engine.climb import WINDOW, Climb
+from cwmix.engine.evidence import Evidence
 from cwmix.engine.model import Model
-from cwmix.engine.passes import log_joint, normalize
+from cwmix.engine.passes import Precision, log_joint, normalize
+from cwmix.engine.profiles import divergences
 from cwmix.engine.spikes import allowance
 
 # Gains per unit below which a start is close enough to its optimum to be ranked.
 SETTLED = 1e-6
-# A start is given up if this many times its recent gain would not catch the leader.
-_OPTIMISM = 15.0
+# How many times its recent gain a start may yet gain; more if it is far from the leader.
+_OPTIMISM = 3.0
 # Every this many passes, the field may be cut by half.
 _HALF_LIFE = 5
 _FEWEST = 4
-# Other optima within this log-likelihood of the best show that the surface is rugged.
-_NEAR = 10.0
+# Starts below this size, or that gain so little, go on in double precision.
+_ROUGH_VALUES = 12_000
+_ROUGH_GAIN = 3e-5
 
 
 @dataclass
@@ -61,15 +64,16 @@ def scores(climb: Climb) -> Array:
 
 def _rows_held(model: Model, prepared: list, block: Block) -> Array:
     joint = log_joint(model, prepared, block)[0]
-    normalize(joint, block.sizes, coarse=True)
+    normalize(joint, block.sizes, precision=Precision.COARSE)
     return joint.sum(-1)
 
 
 class Race:
     """Runs a climb until only distinct optima are left in it, best first.
 
-    Those are the ones within `margin` of the best. A `champion`'s leader counts for the best too,
-    and starts that follow it are left out. A `patient` race gives no start up.
+    On a `sample`, those are the ones that could be the best on all the data. A `champion`'s leader
+    counts for the best too, and starts that follow it are left out. A `patient` race gives no start
+    up.
     """
 
     def __init__(
@@ -77,18 +81,19 @@ class Race:
         climb: Climb,
         tally: Tally,
         champion: Climb | None = None,
-        margin: float = 0.0,
+        sample: bool = False,
         patient: bool = False,
     ) -> None:
-        self.climb, self._tally, self._margin, self._patient = climb, tally, margin, patient
-        self._unit = climb.source.total_weight
-        self._champion = None if champion is None else (scores(champion)[:1], _shares(champion)[:1])
-        # By entrant: how many starts follow it, the first of them, and where it was heading when
-        # it was given up.
+        self.climb, self._tally, self._sample, self._patient = climb, tally, sample, patient
+        self._total = climb.source.total_weight
+        self._unit = self._total / climb.source.n_units
+        self._champion = None if champion is None else (scores(champion)[:1], champion.profile[:1])
+        # By entrant: how many starts follow it, the first of them, and how it was last seen.
         self.followers = np.ones(climb.n_entered, int)
         self._earliest = np.arange(climb.n_entered)
-        self._outlook = np.full(climb.n_entered, -np.inf)
-        self._best = -np.inf
+        self._score = np.full(climb.n_entered, -np.inf)
+        self._profile = np.zeros((climb.n_entered, climb.profile.shape[1]))
+        self._best = self._champion or (np.full(1, -np.inf), self._profile[:1])
 
     @property
     def votes(self) -> Array:
@@ -100,13 +105,9 @@ class Race:
         return bool(self._earliest[self.climb.ids[0]] < first)
 
     @property
-    def near_misses(self) -> int:
-        """How many starts were heading for another optimum almost as good as the best."""
-        scale = self._unit / self.climb.source.n_units
-        outlook, rest = self._outlook.copy(), slice(0 if self._champion else 1, None)
-        if self._margin:
-            outlook[self.climb.ids[rest]] = self.climb.objective[rest]
-        return int(self.followers[outlook > self._best - _NEAR * scale].sum())
+    def evidence(self) -> Evidence:
+        gap, apart = self._best[0] - self._score, divergences(self._best[1], self._profile)[0]
+        return Evidence.of(gap / self._unit, apart / self._unit, self.followers)
 
     def run(self, max_passes: int) -> "Race":
         climb, refined = self.climb, False
@@ -117,12 +118,16 @@ class Race:
                     climb.step()
             if not len(climb):
                 break
-            gain = climb.recent_gain()
-            order = self._contenders(scores(climb), gain)
+            score, gain = scores(climb), climb.recent_gain()
+            order = self._contenders(score, gain)
             out_of_time = climb.n_passes >= max_passes
-            done = out_of_time or bool((gain[order] <= SETTLED * self._unit).all())
+            settled = climb.precision > Precision.ROUGH and SETTLED * self._total
+            done = out_of_time or bool((gain[order] < settled).all())
             if done or len(order) < len(climb):
                 climb.keep(order)
+            values = len(climb) * climb.model.k * climb.source.n_rows
+            if values < _ROUGH_VALUES or gain[order[0]] < _ROUGH_GAIN * self._total:
+                climb.sharpen(Precision.COARSE)
             due = done or (not refined and climb.n_passes > _HALF_LIFE)
             if due and len(climb) and not out_of_time:
                 refined = True
@@ -133,53 +138,56 @@ class Race:
         return self
 
     def _contenders(self, score: Array, gain: Array) -> Array:
-        climb = self.climb
-        order = self._merge_twins(score, gain) if len(score) > 1 or self._champion else np.arange(1)
-        to_beat = self._champion[0][0] + SETTLED * self._unit if self._champion else -np.inf
-        self._best = max(score.max(), to_beat)
-        if self._patient or not len(order):
-            return order
-        score, gain = score[order], gain[order]
-        alive = score + _OPTIMISM * gain + self._margin >= self._best
-        if not self._champion and gain[0] > SETTLED * self._unit:
+        """The starts to go on with, by falling score."""
+        climb, order = self.climb, np.argsort(-score, kind="stable")
+        ids, score, gain, profile = (a[order] for a in (climb.ids, score, gain, climb.profile))
+        self._score[ids], self._profile[ids] = score, profile
+        leads = not self._champion or score[0] > self._champion[0] + SETTLED * self._total
+        self._best = self._champion if self._champion and not leads else (score[:1], profile[:1])
+        gap, apart = self._best[0] - score, divergences(self._best[1], profile)[0]
+
+        alive = self._distinct(ids, score, gain, profile)
+        if not leads:
+            alive &= ~self._follow(gap, apart, gain)
+        if self._patient:
+            return order[alive]
+        distinct = alive.copy()
+        # A difference in log-likelihood varies between samples by the root of twice the divergence.
+        doubt = 2.5 * np.sqrt(2.0 * self._unit * np.abs(apart)) if self._sample else 0.0
+        pace = np.minimum(gain, 1e3 * self._total)
+        behind = gap - doubt + (0.0 if leads else SETTLED * self._total)
+        alive &= behind <= _OPTIMISM * (pace + np.sqrt(pace * np.abs(apart)))
+        # What is no further off than it is behind has nothing that the leader lacks.
+        alive &= 1.5 * behind <= apart + 2.0 * pace
+        alive[0] |= leads
+        if not self._champion and gain[0] > SETTLED * self._total:
             # The leader may yet collapse.
-            alive[:2] = True
-        outlook = score + np.minimum(gain, self._unit)
+            alive[np.flatnonzero(distinct)[:2]] = True
         quota = max(_FEWEST, int(climb.n_entered * 0.5 ** (climb.n_passes / _HALF_LIFE)))
         if alive.sum() > quota:
-            ranking = np.where(alive, outlook + np.minimum(gain, self._unit), -np.inf)
-            alive[np.argsort(-ranking[1:])[quota - 1 :] + 1] = False
-        if not alive.all():
-            ids = climb.ids[order[~alive]]
-            self._outlook[ids] = outlook[~alive]
-            spikes = climb.objective[order[~alive]] > np.maximum(self._best, score[~alive] + 1e-9)
-            self._tally.spikes += int(self.followers[ids] @ spikes)
+            promise = (np.minimum(gain, self._total) * np.abs(apart)) ** 0.35 / (gap + self._unit)
+            promise[0] = np.inf
+            alive[np.argsort(np.where(alive, -promise, np.inf))[quota:]] = False
+        spikes = climb.objective[order] > np.maximum(self._best[0], score + 1e-9)
+        self._tally.spikes += int(self.followers[ids] @ (spikes & distinct & ~alive))
         return order[alive]
 
-    def _merge_twins(self, score: Array, gain: Array) -> Array:
-        """The starts by falling score, less those that follow a better one or the champion."""
-        order = np.argsort(-score, kind="stable")
-        score, shares = score[order], _shares(self.climb)[order]
-        reach = np.minimum(3.0 * gain[order], 2e-4 * self._unit) + SETTLED * self._unit
-
-        def follow(ahead: Array, ahead_shares: Array) -> Array:
-            alike = np.abs(ahead_shares[:, None] - shares).max(-1) < 0.02 / shares.shape[1] ** 0.5
-            return alike & (ahead[:, None] - score < reach)
-
-        leaders = follow(score, shares).argmax(0)
-        distinct = leaders == np.arange(len(order))
+    def _distinct(self, ids: Array, score: Array, gain: Array, profile: Array) -> Array:
+        """Which starts follow no better one; the others hand their followers on."""
+        if len(ids) == 1:
+            return np.ones(1, bool)
+        follows = self._follow(score[:, None] - score, divergences(profile, profile), gain)
+        np.fill_diagonal(follows, True)
+        leaders = follows.argmax(0)
+        distinct = leaders == np.arange(len(ids))
         if not distinct.all():
             while (leaders[leaders] != leaders).any():
                 leaders = leaders[leaders]
-            ids = self.climb.ids[order]
-            self.followers[ids] = np.bincount(leaders, self.followers[ids], len(order))
+            self.followers[ids] = np.bincount(leaders, self.followers[ids], len(ids))
             np.minimum.at(self._earliest, ids[leaders], self._earliest[ids])
-        if self._champion:
-            behind = score < self._champion[0] + SETTLED * self._unit
-            distinct &= ~(follow(*self._champion)[0] & behind)
-        return order[distinct]
+        return distinct
 
-
-def _shares(climb: Climb) -> Array:
-    """What tells optima apart whatever the order of their components."""
-    return np.sort(climb.params[0]["share"], axis=1)
+    def _follow(self, gap: Array, apart: Array, gain: Array) -> Array:
+        """Whether a start is on its way to a fit that is `gap` above it and `apart` from it."""
+        reach = np.minimum(10.0 * gain, max(0.5 * self._unit, 1e-4 * self._total))
+        return apart < 2.0 * np.minimum(np.abs(gap), reach) + 0.03 * self._unit

@@ -10,16 +10,21 @@ from cwmix.arrays import Array, join, take
 from cwmix.engine.blocks import Source
 from cwmix.engine.climb import Climb
 from cwmix.engine.entrants import Entrants, match_classes, pooled_start
+from cwmix.engine.evidence import Evidence
 from cwmix.engine.model import Model, Solution, n_starts
+from cwmix.engine.passes import Precision
 from cwmix.engine.pilots import Pilots
 from cwmix.engine.race import Race, Tally, scores
 from cwmix.parts.protocol import Params
 
 _RACE_PASSES = 120
 _FEWEST_PASSES = 30
-_RUN_UP = 8
+_RUN_UP = 14
 _ALSO_RAN_TOL = 3e-7
 _MOST_ROUNDS = 30
+_FIRST = 6
+_WIDE = 2e5
+_FRESH = 0.2
 # The most optima of a sample that a census takes on to all the data.
 _CENSUS_SIZE = 6
 
@@ -115,7 +120,7 @@ class Search:
             raise NoSurvivor(self.tally)
         reserves = take(climb.params, slice(1, None))
         climb.keep(np.arange(1))
-        climb.sharpen()
+        climb.home_in()
         tol, converged = self.effort.tol, False
         if tol and climb.objective[0] < self.effort.contender:
             tol = max(tol, _ALSO_RAN_TOL)
@@ -137,7 +142,7 @@ class Search:
 
         `found` is a fit of this model, which is listed whether or not a random start reaches it.
         """
-        starts = self._first_starts()
+        starts = self._entrants().first(self.effort.n_init or 2 * self._default_starts(), ())
         votes = np.ones(n_starts(starts), int)
         for source in dict.fromkeys([self.pilot, self.source]):
             race = Race(self._climb(source, join([starts, found])), self.tally, patient=True)
@@ -166,69 +171,73 @@ class Search:
         return self._entrants().first(count, relatives)
 
     def _default_starts(self) -> int:
-        model = self.model
-        count = 64 if model.trimming else min(12 * model.k, 48)
-        # Costly starts are fewer; moves then do more of the work.
-        cost = self.pilot.n_rows * (model.k + self.pilots.size(model) / 100.0)
-        # On a few dozen rows, more starts cost next to nothing.
+        count = 64 if self.model.trimming else min(_FIRST * self.model.k + 4, 40)
+        # Costly starts are fewer; moves then do more of the work. On a few dozen rows, more starts
+        # cost next to nothing.
+        cost = self._cost_of_start()
         return int(max(np.clip(4e5 / cost, 12, count), min(8e3 / cost, 200)))
+
+    def _cost_of_start(self) -> float:
+        return self.pilot.n_rows * (self.model.k + self.pilots.size(self.model) / 100.0)
 
     def _mend(self, first: Race, helped: bool) -> Climb:
         """Try moves from the best fit until they stop finding a better one."""
-        model, climb = self.model, first.climb
-        agreement = first.votes[0] / climb.n_entered
-        # Starts that other models' fits gave agree more readily than random ones.
-        patience = 1 if helped or model.k == 2 or agreement >= 0.25 else None
+        model, climb, evidence = self.model, first.climb, first.evidence
         count = (10 if helped else 20) + 2 * model.k
         count = min(count, 3 * (self.effort.n_init or count))
         if helped or not self._sampled:
-            agreed = agreement >= (0.25 if helped else 0.4 if model.k <= 3 else np.inf)
-            if agreed and not self._sampled:
+            plain = model.k <= 3 and climb.params[0]["share"][0].min() * self.pilot.n_rows > 60
+            if not self._sampled and (helped or plain) and evidence.agreed(0.3):
                 return climb
-            best, rugged = self._move_on(climb, count, patience)
-            self.tally.unsure = rugged and not helped and (best is not climb or first.votes[0] == 1)
-            return best
+            climb, evidence = self._move_on(climb, evidence, count, 1 if helped else np.inf)
+            self.tally.unsure = not helped and evidence.rivals > 0 and evidence.agreeing <= 1
+            return climb
         for growth in (1, 4):
             best = take(climb.params, slice(1))
             self.pilot = self.pilots.second(model, (model, best), growth, self._rng)
             # Moves enter with the finalists, which may rest on rows that this sample lacks.
-            moved = self._entrants().moves((model, best), count)
+            moves = int(count * min(evidence.rounds, 1.0))
+            moved = self._entrants().moves((model, best), moves)
             again = self._race(join([climb.params, *self._runners_up[:1], moved]))
             if not len(again.climb):
                 again = self._race(self._first_starts(), patient=True)
             if not len(again.climb):
                 break
-            # A finalist that still leads has already withstood one round of moves.
-            misses = int(again.leader_among(again.climb.n_entered - count))
-            climb, rugged = self._move_on(again.climb, count, patience, misses, again.near_misses)
+            # A finalist that still leads has already withstood those moves.
+            withstood = moves * again.leader_among(again.climb.n_entered - moves)
+            most = np.inf if self.pilot is self.source else 2
+            climb, evidence = self._move_on(again.climb, again.evidence, count, most, withstood)
             # Close calls are settled on a larger sample.
-            if not rugged or self.pilot is self.source:
+            if not evidence.rivals or self.pilot is self.source:
                 break
-            patience = 1 if model.k < 8 else None
         return climb
 
     def _move_on(
-        self, climb: Climb, count: int, patience: int | None, misses: int = 0, near: int = 0
-    ) -> tuple[Climb, bool]:
-        """The best climb once `patience` rounds in a row fail, and whether others came close."""
-        rugged = False
+        self, climb: Climb, evidence: Evidence, count: int, most_rounds: float, withstood: int = 0
+    ) -> tuple[Climb, Evidence]:
+        """The best climb once it has withstood as many moves as the evidence on it calls for."""
         for _ in range(_MOST_ROUNDS):
-            # Where many optima are nearly as good, a better one is easy to miss.
-            rugged = near >= 0.15 * count * max(misses, 1)
-            if misses >= (patience or (4 if rugged and not self._sampled else 2)):
+            wanted = int(count * min(evidence.rounds, most_rounds)) - withstood
+            if wanted < count / 3:
                 break
-            starts = self._entrants().moves((self.model, take(climb.params, slice(1))), count)
-            race = self._race(starts, champion=climb)
+            # On small data a pass costs much the same for few starts as for many.
+            wanted = int(np.clip(wanted, count // 2, max(count, _WIDE / self._cost_of_start())))
+            fresh = int(_FRESH * wanted) if withstood else 0
+            entrants = self._entrants()
+            starts = entrants.moves((self.model, take(climb.params, slice(1))), wanted - fresh)
+            race = self._race(
+                join([starts, entrants.first(fresh, ())]) if fresh else starts, champion=climb
+            )
             gain = scores(race.climb)[0] - scores(climb)[0] if len(race.climb) else 0.0
-            misses, near = misses + 1, near + race.near_misses
+            withstood, evidence = withstood + wanted, evidence + race.evidence
             if gain > 0:
                 self._runners_up.insert(0, take(climb.params, slice(2)))
                 climb = race.climb
             elif len(race.climb) and self.pilot is not self.source:
                 self._runners_up.insert(0, take(race.climb.params, slice(2)))
             if gain > 2e-5 * self.pilot.total_weight:
-                misses, near = 0, race.near_misses
-        return climb, near > 0 if self._sampled else rugged
+                withstood, evidence = 0, race.evidence + Evidence(rivals=int(gain < 30))
+        return climb, evidence
 
     def _scale_up(self, climb: Climb) -> Climb:
         """Race the finalists of the pilot on more of the data, and then on all."""
@@ -242,22 +251,15 @@ class Search:
             if source is not climb.source:
                 climb = self._climb(source, params, coarse=n_starts(params) > 1)
             if len(climb) > 1 or source is not self.source:
-                Race(climb, self.tally, margin=self._margin(source)).run(self._passes(source))
+                Race(climb, self.tally, sample=source is not self.source).run(self._passes(source))
             params = climb.params if len(climb) else params
         return climb
 
     def _race(self, starts: list[Params], **rules: Any) -> Race:
         self.tally.starts += n_starts(starts)
         climb = self._climb(self.pilot, starts, coarse=True, run_up=_RUN_UP)
-        race = Race(climb, self.tally, margin=self._margin(self.pilot), **rules)
+        race = Race(climb, self.tally, sample=self.pilot is not self.source, **rules)
         return race.run(self._passes(self.pilot))
-
-    def _margin(self, source: Source) -> float:
-        """How far behind an optimum can be on a sample and still be the best on all the data.
-
-        Unlike optima differ by about 1 in the log-density of a row, in either direction.
-        """
-        return 0.0 if source is self.source else source.total_weight / source.n_units**0.5
 
     def _passes(self, source: Source) -> int:
         return min(_RACE_PASSES, self.effort.max_iter) if source is self.source else _RACE_PASSES
@@ -267,4 +269,7 @@ class Search:
     ) -> Climb:
         # The last pass over all the data must be exact, so there must be passes to spare.
         coarse &= source is not self.source or self.effort.max_iter > 2 * _RACE_PASSES
-        return Climb(self.model, source, params, self.effort.tick, run_up, coarse)
+        precision = Precision.ROUGH if coarse else Precision.EXACT
+        if coarse and self.model.trimming and source.only is None:
+            precision = Precision.EXACT
+        return Climb(self.model, source, params, self.effort.tick, run_up, precision)

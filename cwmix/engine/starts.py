@@ -8,6 +8,7 @@ from cwmix.arrays import Array
 from cwmix.engine.blocks import Block
 from cwmix.engine.model import Model
 from cwmix.linalg import eigh
+from cwmix.parts.products import Columns
 
 _MOST_DIMENSIONS = 60
 
@@ -40,6 +41,11 @@ class Cloud:
         values, vectors = eigh((centred * self.weights) @ centred.T / self.weights.sum())
         scale = np.where(values > 1e-12 * values[-1], values, np.inf) ** -0.5
         return np.vstack([self.points, (vectors * scale).T @ centred])
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The points under a row of ones, for their moments."""
+        return Columns(np.vstack([np.ones(self.block.n_units), self.points]), self.block.rows)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Units, in proportion to their weights."""

@@ -1,6 +1,8 @@
 """Weighted cross-products of columns, for many sets of weights at once."""
 
-from functools import cache
+from copy import copy
+from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
@@ -8,6 +10,10 @@ from cwmix.arrays import Array
 from cwmix.engine.rows import Rows
 
 _MAX_PRODUCT_VALUES = 4_000_000
+# Larger values would swamp the others in sums of single precision.
+_MOST_ROUNDED = 100.0
+# Sums of squares in single precision are raised by their rounding error, to stay positive definite.
+_ROUNDING = 4e-6
 
 
 class Columns:
@@ -24,6 +30,25 @@ class Columns:
         self._keep = rows.can_cache(self._n_products)
         self._products: Array | None = None
 
+    @cached_property
+    def single(self) -> Self | None:
+        """These columns in single precision, unless some values are too large for it."""
+        if not np.abs(self.values).max(initial=0.0) < _MOST_ROUNDED:
+            return None
+        single = copy(self)
+        single.values, single._products = self.values.astype(np.float32), None
+        return single
+
+    def combine(self, coef: Array) -> Array:
+        """`coef @ values` for `(S, K, m)` coefficients, in the precision of the values."""
+        stacked = coef.reshape(-1, coef.shape[-1]).astype(self.values.dtype, copy=False)
+        return (stacked @ self.values).reshape(*coef.shape[:2], -1)
+
+    def sums(self, weights: Array) -> Array:
+        """`(S, K, m)` sums of weight * z."""
+        sums = weights.reshape(-1, weights.shape[-1]) @ self.values.T
+        return sums.astype(float, copy=False).reshape(*weights.shape[:2], -1)
+
     def products(self, n_sets: int) -> Array | None:
         """The products, or None if for so few sets of weights they would not repay their cost."""
         m, n = self.values.shape
@@ -31,7 +56,7 @@ class Columns:
             return None
         if self._products is not None:
             return self._products
-        products = np.empty((self._n_products, n))
+        products = np.empty((self._n_products, n), self.values.dtype)
         start = 0
         for i, row in enumerate(self.values):
             np.multiply(row, self.values[i:], out=products[start : start + m - i])
@@ -50,6 +75,8 @@ class Columns:
             sums = np.array([self.cross_about(0.0, row) for row in sets])
         else:
             sums = (sets @ products.T).take(_triangle(m)[2], axis=1)
+        if sums.dtype != float:
+            sums = sums * _raised_diagonal(m).reshape(sums.shape[1:])
         return sums.reshape(*weights.shape[:-1], m, m)
 
     def cross_about(self, origin: Array | float, weights: Array) -> Array:
@@ -69,6 +96,11 @@ def product_weights(matrices: Array) -> Array:
     m = matrices.shape[-1]
     upper, multiplicity, _ = _triangle(m)
     return matrices.reshape(-1, m * m).take(upper, axis=1) * multiplicity
+
+
+@cache
+def _raised_diagonal(m: int) -> Array:
+    return 1.0 + _ROUNDING * np.eye(m)
 
 
 @cache

@@ -32,6 +32,10 @@ class Term(ABC):
     def encode(self, rows: Rows) -> Any:
         """The block that the other methods read, made once from the raw rows."""
 
+    def rounded(self, block: Any) -> Any:
+        """The block in single precision, for passes that only sort out starts, if that is safe."""
+        return block
+
     def prepare(self, params: Any) -> Any:
         """Work on the parameters that all blocks of a pass can share."""
         return params
@@ -148,6 +152,10 @@ class Part(Term):
     def thinness(self, params: Params, shares: Array) -> Array | None:
         """`(S, K)` variance in the narrowest direction over the pooled one, if it can vanish."""
         return None
+
+    def isolated(self, params: Params, n_rows: Array) -> Array | bool:
+        """`(S, K)`: whether a component lies where no other would put one of `n_rows` rows."""
+        return False
 
     def contains(self, other: "Part") -> bool:
         """Whether `other` is a special case of this part."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from cwmix.parts.protocol import Collect, Term, root_share
 LOG_2PI = float(np.log(2.0 * np.pi))
 # Expanded forms and raw moments lose the square of the factor's size in relative accuracy.
 _TIGHT = 1e3
+# The same limit for single precision.
+_SHARP = 25.0
 # "root_share" (S, K), "mean" (S, K, m) and "scatter" (S, K, m, m) about the mean.
 Moments = dict[str, Array]
 
@@ -33,12 +35,20 @@ class Points(Columns):
             self.gaps = Gaps(missing, np.r_[0.0, np.log(scale)])
 
 
+@dataclass(frozen=True)
+class RoundedPoints:
+    """Points in both precisions, since single won't do for every component."""
+
+    single: Points
+    double: Points
+
+
 class Form:
     """The squared distance |factor @ (1, z)|^2 and the log of the determinant factor before it."""
 
     def __init__(self, factor: Array, log_norm: Array, centre: Callable[[], Array]) -> None:
         self.factor, self.log_norm = factor, log_norm
-        self.sets = log_norm.size
+        self.sets, self._centre = log_norm.size, centre
         # Components far tighter than their distance from the origin take moments about themselves.
         self.tight = self.anchor = None
         if np.fmax.reduce(np.abs(factor), axis=None) > _TIGHT:
@@ -50,6 +60,17 @@ class Form:
     @cached_property
     def precision(self) -> Array:
         return np.ascontiguousarray(self.factor.swapaxes(-1, -2)) @ self.factor
+
+    @cached_property
+    def by_precision(self) -> tuple["Form", Array, "Form | None"]:
+        """This form with its sharp components blanked, which those are, and their own form."""
+        sharp = np.abs(self.factor).max((2, 3)) > _SHARP
+        if not sharp.any():
+            return Form(self.factor, self.log_norm, self._centre), sharp, None
+        centre = self._centre
+        blunt = Form(self.factor * ~sharp[..., None, None], self.log_norm, centre)
+        own = self.factor[sharp][None], self.log_norm[sharp][None], lambda: centre()[sharp][None]
+        return blunt, sharp, Form(*own)
 
 
 @dataclass(slots=True)
@@ -78,9 +99,25 @@ def measure(form: Form, points: Points, slope: float, shift: Array | float) -> M
     else:
         weights = product_weights(form.precision) * slope
         weights[:, 0] += shift.ravel()
-        value = (weights @ products).reshape(shape)
+        value = (weights.astype(products.dtype, copy=False) @ products).reshape(shape)
 
     return Measurement(value, lambda weights, resp: _cross(form, points, weights, products))
+
+
+def _measure_rounded(form: Form, points: RoundedPoints, slope: float, shift: Array) -> Measurement:
+    blunt_form, sharp, sharp_form = form.by_precision
+    blunt = measure(blunt_form, points.single, slope, shift)
+    if sharp_form is None:
+        return blunt
+    exact = measure(sharp_form, points.double, slope, shift[sharp][None])
+    blunt.value[sharp] = exact.value[0]
+
+    def cross(weights: Array, resp: Array) -> Array:
+        sums, own = blunt.cross(weights, resp), weights[sharp][None].astype(float)
+        sums[sharp] = exact.cross(own, own)[0]
+        return sums
+
+    return Measurement(blunt.value, cross)
 
 
 class Quadratic(Term):
@@ -95,18 +132,22 @@ class Quadratic(Term):
         return params["mean"]
 
     def prepare(self, params: Any) -> Any:
-        return Form(*self.form(params), lambda: self.centre(params))
+        return Form(*self.form(params), partial(self.centre, params))
 
-    def evaluate(self, prepared: Any, block: Points) -> tuple[Array, Collect]:
+    def rounded(self, block: Points) -> Any:
+        return block if block.gaps or not block.single else RoundedPoints(block.single, block)
+
+    def evaluate(self, prepared: Any, block: Any) -> tuple[Array, Collect]:
         constant = prepared.log_norm - 0.5 * LOG_2PI * prepared.factor.shape[2]
-        measured = measure(prepared, block, -0.5, constant)
+        apply: Any = _measure_rounded if isinstance(block, RoundedPoints) else measure
+        measured = apply(prepared, block, -0.5, constant)
         log_prob, cross = measured.value, measured.cross
-        if measured.completion is not None and block.gaps is not None:
+        if measured.completion is not None:
             log_prob += measured.completion.log_volume
             log_prob += 0.5 * LOG_2PI * block.gaps.count
         return log_prob, lambda resp: cross(resp, resp)
 
-    def collector(self, prepared: Any, block: Points) -> Collect:
+    def collector(self, prepared: Any, block: Any) -> Collect:
         if isinstance(prepared, Form) and block.gaps is None:
             return lambda resp: _cross(prepared, block, resp)
         return self.evaluate(prepared, block)[1]
@@ -150,9 +191,9 @@ def collapsed(variance: Array, marginal: Array, mean: Array, floor: float) -> Ar
 
 def _distances(form: Form, values: Array, slope: float, shift: Array) -> Array:
     starts, k, r, m = form.factor.shape
-    stacked = form.factor.reshape(-1, m)
-    n = values.shape[1]
-    value = np.empty((starts, k, n))
+    stacked = form.factor.reshape(-1, m).astype(values.dtype, copy=False)
+    n, shift = values.shape[1], shift.astype(values.dtype, copy=False)
+    value = np.empty((starts, k, n), values.dtype)
     # The whitened rows are r times the size of the result, so they are made a slice at a time.
     width = max(64, 65536 // len(stacked))
     for first in range(0, n, width):

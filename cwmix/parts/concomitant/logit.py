@@ -40,23 +40,25 @@ class Logit(TunedPart):
     def initial(self, k: int) -> Params:
         return {**Proportions().initial(k), "coef": np.zeros((1, k, len(self.terms)))}
 
+    def rounded(self, block: Columns) -> Columns:
+        return block.single or block
+
     def evaluate(self, prepared: Params, block: Columns) -> tuple[Array, Collect]:
         starts, k, c = prepared["coef"].shape
-        log_prob = (prepared["coef"].reshape(-1, c) @ block.values).reshape(starts, k, -1)
+        log_prob = block.combine(prepared["coef"])
         log_prob -= log_prob.max(1, keepdims=True)
         prob = np.exp(log_prob)
         total = prob.sum(1, keepdims=True)
         log_prob -= np.log(total)
-        prob /= total
+        prob *= 1.0 / total
 
         def collect(resp: Array) -> Tree:
             expected = prob * resp.sum(1, keepdims=True)
-            surplus = (resp - expected).reshape(starts * k, -1)
             # Each diagonal block of the information is minus the sum of the others in its row.
             pairs = [block.cross(expected[:, g : g + 1] * prob[:, g + 1 :]) for g in range(k - 1)]
             return {
-                "mass": resp.sum(-1),
-                "gradient": (surplus @ block.values.T).reshape(starts, k, c),
+                "mass": resp.sum(-1).astype(float),
+                "gradient": block.sums(resp - expected),
                 "pairs": np.concatenate([np.zeros((starts, 0, c, c)), *pairs], axis=1),
             }
 

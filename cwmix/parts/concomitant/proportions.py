@@ -31,7 +31,7 @@ class Proportions(TunedPart):
         return np.log(params["share"])[..., None]
 
     def evaluate(self, prepared: Array, block: Any) -> tuple[Array, Collect]:
-        return prepared, lambda resp: resp.sum(-1)
+        return prepared, lambda resp: resp.sum(-1).astype(float)
 
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         return root_share(stats)

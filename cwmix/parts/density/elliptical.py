@@ -77,6 +77,10 @@ class Elliptical(Quadratic, TunedPart):
         form = super().prepare(params)
         return (form, params["dof"]) if self.tails else form
 
+    def rounded(self, block: Points) -> Any:
+        # The score of the degrees of freedom is a small difference of large sums.
+        return block if self.tails else super().rounded(block)
+
     def evaluate(self, prepared: Any, block: Points) -> tuple[Array, Collect]:
         if not self.tails:
             return super().evaluate(prepared, block)
@@ -166,6 +170,15 @@ class Elliptical(Quadratic, TunedPart):
         pooled = np.einsum("sk,skij->sij", shares, self.covariances(params)) / self._units
         whitener = params["whitener"]
         return 1.0 / eigh(whitener @ pooled[:, None] @ whitener.swapaxes(2, 3))[0][..., -1]
+
+    def isolated(self, params: Params, n_rows: Array) -> Array | bool:
+        if self.common or "whitener" not in params:
+            return False
+        mean, d = params["mean"], len(self.names)
+        apart = (mean[:, None] - mean[:, :, None]) @ params["whitener"].swapaxes(2, 3)
+        distance = (apart * apart).sum(-1) + np.diag(np.full(mean.shape[1], np.inf))
+        # A chi-squared exceeds this once in n at most (Laurent and Massart 2000).
+        return distance.min(1) > d + 2.0 * np.sqrt(d * np.log(n_rows)) + 2.0 * np.log(n_rows)
 
     def contains(self, other: Part) -> bool:
         return (

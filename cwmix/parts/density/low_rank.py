@@ -82,6 +82,9 @@ class LowRank(Elliptical):
         probes = np.linalg.qr(np.concatenate([spectrum.axes, units], -1))[0] / spectrum.noise
         return Prepared(params, spectrum, probes, watched, np.where(far, mean, 0.0))
 
+    def rounded(self, block: Points) -> Points:
+        return block
+
     def evaluate(self, prepared: Prepared, block: Points) -> tuple[Array, Collect]:
         assert block.gaps is None, "rows with gaps take the dense path"
         d = len(self.names)

@@ -18,6 +18,7 @@ from cwmix.parts.student import Tails
 # From responsibilities to weighted scores and weights in eta, both as for a dispersion of 1,
 # and the statistics of the family's own parameters.
 Slopes = Callable[[Array], tuple[Array, Array, dict[str, Array]]]
+_MOST_ROUNDED_COUNT = 1000
 
 
 class Response:
@@ -25,6 +26,15 @@ class Response:
 
     def __init__(self, y: Array, trials: Array | None = None) -> None:
         self.y, self.trials = y, trials
+
+    @cached_property
+    def single(self) -> "Response | None":
+        """Counts in single precision, unless they are so large that their terms would cancel."""
+        largest = self.y if self.trials is None else self.trials
+        if largest.max(initial=0.0) > _MOST_ROUNDED_COUNT:
+            return None
+        trials = None if self.trials is None else self.trials.astype(np.float32)
+        return Response(self.y.astype(np.float32), trials)
 
     @cached_property
     def log_y(self) -> Array:
@@ -60,6 +70,8 @@ class Family(ABC):
     has_dispersion: ClassVar[bool] = True
     # True if the density is unbounded as the dispersion vanishes.
     can_collapse: ClassVar[bool] = True
+    # The link, if any, under which single precision will do for sorting out starts.
+    rounded_link: ClassVar[str | None] = None
     tails: Tails | None = None
 
     @abstractmethod
@@ -88,6 +100,12 @@ class Family(ABC):
 
 def _dot(first: Array, second: Array) -> Array:
     return np.einsum("skn,skn->sk", first, second)
+
+
+def _capped_exp(eta: Array) -> Array:
+    """exp(eta), with `eta` cut in place to where the least responsibility still cancels it."""
+    cap = np.full(eta.shape[-1], 300.0 if eta.dtype == float else 30.0, eta.dtype)
+    return np.exp(np.minimum(eta, cap, out=eta))
 
 
 def is_count(y: Array) -> Array:
@@ -156,6 +174,7 @@ class Poisson(Family):
     support = "whole numbers from 0"
     discrete = True
     has_dispersion = can_collapse = False
+    rounded_link = "log"
 
     def allows(self, y: Array) -> Array:
         return is_count(y)
@@ -164,7 +183,7 @@ class Poisson(Family):
         self, response: Response, eta: Array, link: str, params: Params
     ) -> tuple[Array, Slopes]:
         if link == "log":
-            mean = np.exp(np.minimum(eta, 300.0, out=eta))
+            mean = _capped_exp(eta)
             log_prob = np.multiply(eta, response.y, out=eta)
         else:
             mean = LINKS[link].mean(eta)
@@ -193,6 +212,7 @@ class Binomial(Family):
     support = "0 and 1, two levels, or cbind(successes, failures) of whole numbers from 0"
     discrete = True
     has_dispersion = can_collapse = False
+    rounded_link = "logit"
 
     def allows(self, y: Array) -> Array:
         return is_count(y) & ((y <= 1) | (len(y) == 2))
@@ -208,7 +228,7 @@ class Binomial(Family):
         return log_prob, slopes
 
     def _logit(self, response: Response, eta: Array) -> tuple[Array, Slopes]:
-        odds = np.exp(np.minimum(eta, 300.0, out=eta))
+        odds = _capped_exp(eta)
         total = odds + 1.0
         log_total = np.log(total)
         if response.trials is not None:

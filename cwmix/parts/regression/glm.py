@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,17 @@ class GlmBlock:
     offset: Array | None
     # 1 where the response is observed, if it has gaps.
     observed: Array | None
+
+    @cached_property
+    def single(self) -> "GlmBlock | None":
+        x, response = self.x.single, self.response.single
+        if x is None or response is None:
+            return None
+        offset, observed = (
+            None if values is None else values.astype(np.float32)
+            for values in (self.offset, self.observed)
+        )
+        return GlmBlock(x, response, offset, observed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +75,9 @@ class Glm(RegressionPart):
             1.0 - gaps if gaps.any() else None,
         )
 
+    def rounded(self, block: GlmBlock) -> GlmBlock:
+        return (self.link == self.family.rounded_link and block.single) or block
+
     def initial(self, k: int) -> Params:
         # A count of start steps still to come, during which nothing guards against overshooting.
         return {**super().initial(k), "unguarded": np.full((1, k), self.start_steps)}
@@ -73,7 +88,7 @@ class Glm(RegressionPart):
             coef = self.coding.scale * params["coef"]
         else:
             coef = self.whitened_coefficients(params)
-        eta = (coef.reshape(-1, coef.shape[-1]) @ block.x.values).reshape(*coef.shape[:2], -1)
+        eta = block.x.combine(coef)
         if block.offset is not None:
             eta += block.offset
         return eta
@@ -86,11 +101,10 @@ class Glm(RegressionPart):
 
         def collect(resp: Array) -> Tree:
             scores, weights, own = slopes(resp if block.observed is None else resp * block.observed)
-            gradient = scores.reshape(-1, scores.shape[-1]) @ block.x.values.T
             information = block.x.cross(weights)
             has_intercept = self.coding.whitening.has_intercept
             return {
-                "gradient": gradient.reshape(prepared["coef"].shape),
+                "gradient": block.x.sums(scores),
                 "information": information,
                 "weight": information[..., 0, 0] if has_intercept else weights.sum(-1),
                 "own": own,

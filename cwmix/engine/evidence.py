@@ -1,0 +1,49 @@
+"""What the starts that lost say about the one that won."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cwmix.arrays import Array
+
+# Log-likelihoods within which a start is as good as at the best fit, and within which another
+# optimum is a rival to it.
+_AT_HAND = 3.0
+_NEAR = 30.0
+_C = 2.5
+_MOST = 7.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Of the starts tried, how many went to the best fit, and how many to others nearly as good."""
+
+    tried: int = 0
+    agreeing: int = 0
+    rivals: int = 0
+
+    @classmethod
+    def of(cls, gap: Array, apart: Array, counts: Array) -> "Evidence":
+        """From each start's shortfall and divergence, and how many starts it stands for."""
+        agreeing = (gap < _AT_HAND) & (apart < 2.0 * gap + 0.3)
+        rivals = (gap < _NEAR) & (apart > 3.0 * gap + 2.0)
+        return cls(len(counts), int(counts @ agreeing), int(counts @ rivals))
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.tried + other.tried, self.agreeing + other.agreeing, self.rivals + other.rivals
+        )
+
+    def agreed(self, share: float) -> bool:
+        """Whether this share of the starts agree, and the best fit has no rival."""
+        return not self.rivals and self.agreeing >= share * self.tried
+
+    @property
+    def rounds(self) -> float:
+        """How many rounds of moves the best fit should withstand.
+
+        Where many optima are nearly as good and few starts find the best, a better is easy to miss.
+        """
+        if self.agreed(0.15):
+            return 0.5
+        return float(np.clip(_C * self.rivals / (self.agreeing + 0.02 * self.tried), 1.0, _MOST))
