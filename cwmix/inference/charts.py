@@ -10,7 +10,7 @@ from cwmix.arrays import Array, Tree, tree_map
 from cwmix.covariance.eigen import Eigen
 from cwmix.covariance.factor import Factor
 from cwmix.covariance.factor.algebra import variances
-from cwmix.covariance.structure import Chart
+from cwmix.covariance.structure import Chart, Structure
 from cwmix.engine.model import own_params
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Params
@@ -162,7 +162,9 @@ def elliptical_chart(part: Elliptical, params: Params, gaps: bool) -> Local:
 
     def at(steps: Array) -> Params:
         moves = placed(steps, index)
-        new = _repeated(chart.at(steps[:, : chart.size]), len(steps), k)
+        own = steps[:, : chart.size]
+        # Steps in the means alone all have one state.
+        new = _repeated(chart.at(own if own.any() else own[:1]), len(steps), k)
         moved = {"state": new, "mean": params["mean"] + unit * moves[..., :d]}
         if "mean" in new:
             moved["mean"] = (new["mean"] - part.scaling.centre) / part.scaling.scale
@@ -172,6 +174,10 @@ def elliptical_chart(part: Elliptical, params: Params, gaps: bool) -> Local:
 
     local = Local(count(index, chart.size), at, blanked, notes, index)
     return replace(local, spreads=spreads, curved=curved and spreads)
+
+
+def is_diagonal(structure: Structure) -> bool:
+    return isinstance(structure, Eigen) and structure.code.endswith("I")
 
 
 def too_large(what: str) -> str:

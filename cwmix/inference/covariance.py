@@ -137,22 +137,13 @@ class _Inversion:
     @cached_property
     def _root(self) -> Array:
         """R such that R R' inverts the information, with the loose directions held fixed."""
-        complete, observed, free = self.complete, self.observed, np.eye(len(self.complete))
-        if len(self.loose):
-            # The complement is taken among the coordinates involved, to leave the rest unmixed.
-            involved = self.loose.any(0)
-            rest = np.linalg.svd(self.loose[:, involved])[2][len(self.loose) :]
-            free = np.hstack([free[:, ~involved], free[:, involved] @ rest.T])
-            complete, observed = free.T @ complete @ free, free.T @ observed @ free
-        if not len(complete):
-            return free
-        whitener = inverse_cholesky(complete)
-        if not (whitener.diagonal() ** 2 * complete.diagonal() < 1e13).all():
-            raise Unavailable(_SINGULAR)
-        shares, vectors = eigh(whitener @ observed @ whitener.T)
-        if not shares[0] > _LEAST_SHARE:
-            raise Unavailable(_SINGULAR)
-        return free @ whitener.T @ (vectors / np.sqrt(shares))
+        if not len(self.loose):
+            return _inverse_root(self.complete, self.observed)
+        # The complement is taken among the coordinates involved, to leave the rest unmixed.
+        involved, axes = self.loose.any(0), np.eye(len(self.complete))
+        rest = np.linalg.svd(self.loose[:, involved])[2][len(self.loose) :]
+        free = np.hstack([axes[:, ~involved], axes[:, involved] @ rest.T])
+        return free @ _inverse_root(free.T @ self.complete @ free, free.T @ self.observed @ free)
 
     def _jacobian(self, part: int, chart: Local) -> Array:
         n = len(self.listing.rows(part))
@@ -163,6 +154,20 @@ class _Inversion:
             for some in batches(chart.size, max(n, each))
         ]
         return np.vstack([np.empty((0, n)), *pieces]).T
+
+
+def _inverse_root(complete: Array, observed: Array) -> Array:
+    """R such that R R' inverts `observed`, if every direction keeps its least share."""
+    if not len(complete):
+        return complete
+    try:
+        pivots = np.linalg.cholesky(complete).diagonal() ** 2
+        np.linalg.cholesky(observed - _LEAST_SHARE * complete)
+    except np.linalg.LinAlgError:
+        raise Unavailable(_SINGULAR) from None
+    if not (complete.diagonal() < 1e13 * pivots).all():
+        raise Unavailable(_SINGULAR)
+    return inverse_cholesky(observed).T
 
 
 def _square(root: Array) -> Array:

@@ -73,7 +73,7 @@ class Information:
             chart = elliptical_chart(joint.density, params[2], gaps)
             if not (chart.size and chart.spreads):
                 raise Unavailable("The covariates are too many for errors that allow for gaps.")
-            density = elliptical_law(joint.density, params[2], chart)
+            density = elliptical_law(joint.density, params[2], chart, gaps)
             self._add(
                 Normal(joint_law(joint, linear_law(joint.regression, params[1]), density), gaps)
             )
@@ -96,7 +96,7 @@ class Information:
             return Generalized(part, params)
         if isinstance(part, Elliptical):
             chart = elliptical_chart(part, params, gaps)
-            return Normal(elliptical_law(part, params, chart), gaps) if chart.size else chart
+            return Normal(elliptical_law(part, params, chart, gaps), gaps) if chart.size else chart
         own = own_params(part, params)
         n_params = part.count(1 if part.common else k, own)
         if isinstance(part, Categorical | Counts):

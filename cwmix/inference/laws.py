@@ -8,7 +8,7 @@ import numpy as np
 from cwmix.arrays import Array
 from cwmix.covariance.structure import Structure
 from cwmix.engine.blocks import Block
-from cwmix.inference.charts import Local, regression_chart
+from cwmix.inference.charts import Local, is_diagonal, regression_chart
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.joint import Joint
 from cwmix.parts.protocol import Params
@@ -35,6 +35,8 @@ class Law:
     scale: Array = field(default_factory=lambda: np.ones(1))
     # The `(K, p)` coordinates of regression coefficients, and the `(K,)` error scales.
     coefficients: tuple[Array, Array] | None = None
+    # Whether `moments` gives only the diagonal of Sigma, as one column.
+    diagonal: bool = False
 
 
 def linear_law(part: Linear, params: Params) -> Law:
@@ -55,14 +57,20 @@ def linear_law(part: Linear, params: Params) -> Law:
     )
 
 
-def elliptical_law(part: Elliptical, params: Params, chart: Local) -> Law:
+def elliptical_law(part: Elliptical, params: Params, chart: Local, gaps: bool) -> Law:
     k, d = params["mean"].shape[1:]
     scale = part.scaling.scale
+    # What gaps take from the information is worked out on whole matrices.
+    diagonal = is_diagonal(part.structure) and not gaps
 
     def moments(steps: Array, spreads: bool) -> tuple[Array, Array]:
         moved = chart.at(steps)
         mean = moved["mean"][..., None]
-        return mean, part.covariances(moved) / np.outer(scale, scale) if spreads else mean[..., :0]
+        if not spreads:
+            return mean, mean[..., :0]
+        if diagonal:
+            return mean, (part.covariances(moved).diagonal(0, 2, 3) / scale**2)[..., None]
+        return mean, part.covariances(moved) / np.outer(scale, scale)
 
     return Law(
         [chart],
@@ -74,6 +82,7 @@ def elliptical_law(part: Elliptical, params: Params, chart: Local) -> Law:
         chart.curved,
         part.structure,
         scale,
+        diagonal=diagonal,
     )
 
 

@@ -2,7 +2,7 @@
 
 A term says that some variables have mean M c and covariance Sigma, given columns c. Whitened by
 the estimates, the variables are z, and a coordinate moves their law by a tangent [B, D]: the mean
-by B c and the covariance by D.
+by B c and the covariance by D. A diagonal D is kept as one column.
 """
 
 from collections.abc import Callable
@@ -27,24 +27,30 @@ class Normal(Derivatives):
         self.law, self.charts, self.gaps = law, law.charts, gaps
         self.mean, self.covariance = (a[0] for a in law.moments(np.zeros((1, self.size)), True))
         k, self.r, self.c = self.mean.shape
-        self.whitener = inverse_cholesky(self.covariance)
+        self.whitener = inverse_cholesky(self.covariance * (np.eye(self.r) if law.diagonal else 1))
         self.spreads = all(chart.spreads for chart in self.charts)
-        self.w = self.c + self.r * self.spreads
+        self.w = self.c + self.covariance.shape[2] * self.spreads
+        # For each entry of a tangent, the row of (c, z) that it pairs with its own row of z.
+        variables, self._partners = self.c + np.c_[: self.r], np.arange(self.w)[None]
+        if law.diagonal:
+            self._partners = np.where(self._partners < self.c, self._partners, variables)
         self.width = self.r * (4 * (self.r + self.c) if gaps else self.w)
 
         found: list[list[tuple[Array, Array]]] = [[] for _ in range(k)]
-        for some in batches(self.size, k * self.r * self.w):
+        for some in batches(self.size, k * self.r * (self.c + self.r * self.spreads)):
             mean, spread = slopes(lambda s: law.moments(s, self.spreads), self.size, some)
             for g, whitener in enumerate(self.whitener):
                 moves = mean[:, g].any((1, 2)) | spread[:, g].any((1, 2)) | (some == law.tail[g])
-                half = spread[moves, g] @ whitener.T if self.spreads else spread[moves, g]
+                half = self._times(spread[moves, g], whitener.T)
                 found[g].append((some[moves], whitener @ np.dstack([mean[moves, g], half])))
         self.columns = [np.concatenate([columns for columns, _ in own]) for own in found]
         self.tangents = [np.concatenate([tangents for _, tangents in own]) for own in found]
         # A score is linear in z (c, z)', with these weights.
         self._halves = np.where(np.arange(self.w) < self.c, 1.0, 0.5)
         self._weights = [(t * self._halves).reshape(len(t), -1) for t in self.tangents]
-        self._traces = [np.trace(t[..., self.c :], 0, 1, 2)[:, None] / 2 for t in self.tangents]
+        self._traces = [
+            t[:, self._partners == variables].sum(1)[:, None] / 2 for t in self.tangents
+        ]
         self._factors = np.dstack([-self.whitener @ self.mean, self.whitener])
 
     def read(self, block: Block) -> Any:
@@ -70,7 +76,7 @@ class Normal(Derivatives):
             distance = np.einsum("in,in->n", z, z)
             pull = (dof[g] + dims) / (dof[g] + distance)
         n = len(rows) if dof is not None else scored
-        scores = self._weights[g] @ (z[:, None, :n] * both[:w, :n]).reshape(r * w, n)
+        scores = self._weights[g] @ (z[:, None, :n] * both[self._partners, :n]).reshape(r * w, n)
         sums = {"mass": weight.sum(), "cross": (both * (weight * pull)) @ both.T}
         if dof is not None:
             tail = self.columns[g] == self.law.tail[g]
@@ -92,16 +98,17 @@ class Normal(Derivatives):
         return sums, scores
 
     def curvature(self, sums: list[Tree]) -> Array:
-        r, c, w = self.r, self.c, self.w
+        r, c, w, partners = self.r, self.c, self.w, self._partners
         matrices, gradients = [], []
         for tangents, own in zip(self.tangents, sums):
             hidden = own.get("hidden", 0.0)
             moments, gradient = own["cross"].copy(), own["cross"][c:].copy()
             moments[c:, c:] += hidden - 0.5 * own["mass"] * np.eye(r)
             gradient[:, c:] += hidden - own["mass"] * np.eye(r)
-            gradients.append(gradient[:, :w] * self._halves)
+            gradients.append(np.take_along_axis(gradient, partners, 1) * self._halves)
             flat = tangents.reshape(len(tangents), -1)
-            turned = (tangents @ moments[:w, :w]).reshape(flat.shape)
+            by_row = tangents.swapaxes(0, 1) @ moments[partners[..., None], partners[:, None]]
+            turned = by_row.swapaxes(0, 1).reshape(flat.shape)
             if self.gaps:
                 turned -= flat @ own["lost"].reshape(r, r, w, w).swapaxes(1, 2).reshape(r * w, -1)
             matrices.append(turned @ flat.T + own.get("tails", 0.0))
@@ -109,7 +116,7 @@ class Normal(Derivatives):
         # those that the model allows, so it counts only where that surface bends.
         outer = self.whitener.swapaxes(1, 2) @ np.array(gradients)
         if self.law.curved:
-            bends = self._bends(outer[..., :c], outer[..., c:] @ self.whitener[:, : w - c])
+            bends = self._bends(outer[..., :c], self._times(outer[..., c:], self.whitener))
         elif self.spreads and isinstance(self.law.structure, Factor):
             bends = self._factor_bends(outer[..., c:] @ self.whitener, self.charts[0])
         else:
@@ -121,6 +128,12 @@ class Normal(Derivatives):
             return super().undetermined(sums, complete, observed)
         index, unit = self.law.coefficients
         return loose_coefficients(index, complete, observed, unit), LOOSE_COEFFICIENTS
+
+    def _times(self, spread: Array, factor: Array) -> Array:
+        """`spread @ factor`, for a `spread` that is whole, diagonal or left out."""
+        if spread.shape[-1] == self.r:
+            return spread @ factor
+        return spread * factor.diagonal(0, -2, -1)[..., None]
 
     def _bends(self, by_mean: Array, by_covariance: Array) -> list[Array]:
         def rise(steps: Array) -> Array:

@@ -159,7 +159,9 @@ def test_gaps_in_a_regressor_and_the_response(model):
     "structure",
     [
         "VII",
+        "EEI",
         "EVI",
+        "VVI",
         "EEE",
         "VEE",
         "EVE",

@@ -4,7 +4,14 @@ import numpy as np
 import scipy
 
 from cwmix.arrays import Array
-from cwmix.covariance.eigen.axes import compose, diagonal, express, principal_axes, rotation
+from cwmix.covariance.eigen.axes import (
+    compose,
+    diagonal,
+    express,
+    from_diagonal,
+    principal_axes,
+    rotation,
+)
 from cwmix.covariance.eigen.fitting import AFFINE_CODES
 from cwmix.covariance.eigen.reference import whiten
 from cwmix.covariance.structure import Chart, State
@@ -26,7 +33,6 @@ def eigen_chart(
     k, d, _ = covariance.shape
     held_by_reference = bool(boundary) and "reference" in state
     sheared = code in AFFINE_CODES and (not boundary or (relative and not held_by_reference))
-    factor = np.eye(d)
     if held_by_reference:
         factor, whitened = whiten(state["reference"][0, 0], covariance)
         values, frames = eigh(whitened)
@@ -47,26 +53,23 @@ def eigen_chart(
     def at(steps: Array) -> State:
         count = len(steps)
         log_steps, frame_steps, reference_steps = np.split(steps, ends[:2], 1)
-        moved = frames
+        moved, new = frames, {}
         if units.size:
             lower = np.zeros((count, len(units), d, d))
             lower[:, :, *below] = frame_steps.reshape(count, *units.shape) * units
             moved = frames @ (
                 np.eye(d) + lower if sheared else rotation(lower - lower.swapaxes(2, 3))
             )
-        stretch = np.tile(np.eye(d), (count, 1, 1, 1))
-        stretch[:, 0, *reference_entries] += reference_steps
-        outer = factor @ stretch
-        new = {
-            "covariance": compose(
-                outer @ moved, values * np.exp(log_steps @ basis.T).reshape(count, k, d)
-            )
-        }
         if "axes" in state:
             new["axes"] = np.broadcast_to(moved, (count, k, d, d))
         if held_by_reference:
-            new["reference"] = (outer @ outer.swapaxes(2, 3)).repeat(k, 1)
-        return {key: value.repeat(count, 0) for key, value in state.items()} | new
+            stretch = np.tile(np.eye(d), (count, 1, 1, 1))
+            stretch[:, 0, *reference_entries] += reference_steps
+            outer = factor @ stretch
+            moved, new["reference"] = outer @ moved, (outer @ outer.swapaxes(2, 3)).repeat(k, 1)
+        grown = values * np.exp(log_steps @ basis.T).reshape(count, k, d)
+        new["covariance"] = from_diagonal(grown) if code[2] == "I" else compose(moved, grown)
+        return {key: value.repeat(count, 0) for key, value in state.items() if key not in new} | new
 
     chart = Chart(int(ends[-1]), at, boundary)
     return _without_redundancy(chart, covariance) if boundary else chart
