@@ -332,6 +332,20 @@ def test_chart_steps_have_a_like_effect_in_any_units(code):
     assert ((change > 3e-5) & (change < 3e-4)).all()
 
 
+@pytest.mark.parametrize("code", ["VVV", "EVV"])
+def test_starts_on_either_side_of_a_relative_bound_are_told_apart(code):
+    # Against the best reference, the identity, the ratio is the square of the stretch.
+    stretch = np.array([1.0, 1.9, 1.999, 2.001, 2.1, 50.0])
+    values = stretch[:, None, None] ** np.array([[1, 0, -1], [-1, 0, 1]])
+    shape = np.random.default_rng(0).normal(size=(3, 3))
+    scatter = (shape * values[..., None, :]) @ shape.T
+    state = fit(Eigen(code, 4.0, True), np.ones((6, 2)), scatter, calls=5)
+    assert state["bound_active"][:, 0].tolist() == [0, 0, 0, 1, 1, 1]
+    assert_allclose(state["covariance"][:3], scatter[:3], rtol=1e-9)
+    quotients = np.linalg.solve(state["covariance"][3:, 0], state["covariance"][3:, 1])
+    assert_allclose(np.linalg.eigvals(quotients).real.max(1), 4.0)
+
+
 def test_rows_needed():
     needed = dict(zip(CODES, [0, 1, 0, 1, 1, 1, 0, 1, 5, 5, 0, 1, 5, 5]))
     assert {code: Eigen(code).rows_needed(5) for code in CODES} == needed

@@ -7,13 +7,15 @@ import numpy as np
 from cwmix.arrays import Array
 from cwmix.covariance.eigen.axes import compose, express, pool
 from cwmix.covariance.ratio import BOUND_TOLERANCE, reaches
-from cwmix.linalg import eigh, inverse_cholesky
+from cwmix.linalg import eigh, inverse_cholesky, log_determinant
 
 # Short steps stop where another value meets the bound; a long one gets clear of a bound that
 # need not be active.
 _NEWTON_LENGTHS = np.array([1 / 64, 1 / 16, 1 / 4, 1.0, 2.0])
 _CONJUGATE_GRADIENT_STEPS = 10
 _CONVERGED = 1e-11
+
+Solve = Callable[[Array, Array, float], Array]
 
 
 def whiten(reference: Array, matrices: Array) -> tuple[Array, Array]:
@@ -23,12 +25,7 @@ def whiten(reference: Array, matrices: Array) -> tuple[Array, Array]:
 
 
 def fit_with_reference(
-    share: Array,
-    scatter: Array,
-    reference: Array,
-    solve: Callable[[Array, Array, float], Array],
-    ratio: float,
-    sweeps: int,
+    share: Array, scatter: Array, reference: Array, solve: Solve, ratio: float, sweeps: int
 ) -> tuple[Array, Array, Array]:
     """Covariances, a better reference `(S, 1, d, d)`, and whether the bound is active.
 
@@ -36,6 +33,32 @@ def fit_with_reference(
     kept only if it does better. Diagonal input gives diagonal output.
     """
     factor, whitened = whiten(reference, scatter)
+    root = inverse_cholesky(whitened)
+    volume = np.exp(log_determinant(root) / scatter.shape[-1])
+    # Unbounded, each covariance is a multiple of its scatter.
+    multiple = solve(share, volume[..., None], np.inf)[..., 0] / volume
+    covariance, reference = scatter * multiple[..., None, None], reference.copy()
+    largest = (_eigenvalue_ceiling(whitened) * multiple).max(1)
+    smallest = (multiple / _eigenvalue_ceiling(root.swapaxes(2, 3) @ root)).min(1)
+    # Only the starts that may reach the bound are decomposed.
+    active = ~(largest < smallest * ratio * (1 - BOUND_TOLERANCE))
+    if len(near := np.flatnonzero(active)):
+        covariance[near], reference[near], active[near] = _fit_near_bound(
+            share[near], factor[near], whitened[near], solve, ratio, sweeps
+        )
+    return covariance, reference, active
+
+
+def _eigenvalue_ceiling(matrices: Array) -> Array:
+    """The 16-norm of the eigenvalues, which is a little above the largest."""
+    for _ in range(3):
+        matrices = matrices @ matrices
+    return np.einsum("...ij,...ij->...", matrices, matrices) ** (1 / 16)
+
+
+def _fit_near_bound(
+    share: Array, factor: Array, whitened: Array, solve: Solve, ratio: float, sweeps: int
+) -> tuple[Array, Array, Array]:
     spread, axes = eigh(whitened)
     values = solve(share, spread, ratio).copy()  # it may be `spread` itself
     k, d = spread.shape[1:]
@@ -46,8 +69,11 @@ def fit_with_reference(
             break
         weights, now = share[moving], (spread[moving], axes[moving], values[moving])
         logs, directions = _proposals(weights, *now)
-        trials = express(compose(now[1], now[0]), compose(directions, np.exp(-logs / 2)))
-        trial_spread, trial_axes = eigh(trials)
+        frames = directions * np.exp(-logs / 2)[..., None, :]
+        trials = express(whitened[moving], frames)
+        # Only the winner needs its axes. A failed trial is zeroed, which makes its loss NaN.
+        trials[~np.isfinite(trials).all((2, 3, 4))] = 0.0
+        trial_spread = np.linalg.eigvalsh(trials)
         trial_values = solve(
             np.tile(weights, (len(trials), 1)), trial_spread.reshape(-1, k, d), ratio
         ).reshape(trial_spread.shape)
@@ -56,9 +82,9 @@ def fit_with_reference(
         gain = _loss(weights, now[0], now[2]) - losses.min(0)
         better = np.flatnonzero(gain > 0)
         best, moved = (losses.argmin(0)[better], better), moving[better]
-        factor[moved] = factor[moved] @ compose(directions[best], np.exp(logs[best] / 2))
-        spread[moved], axes[moved] = trial_spread[best], trial_axes[best]
-        values[moved] = trial_values[best]
+        factor[moved] = factor[moved] @ (frames[best] * np.exp(logs[best])[..., None, :])
+        whitened[moved], axes[moved] = trials[best], eigh(trials[best])[1]
+        spread[moved], values[moved] = trial_spread[best], trial_values[best]
         moving = moving[gain > _CONVERGED]
     covariance = compose(factor @ axes, values)
     return covariance, factor @ factor.swapaxes(-1, -2), reaches(values, ratio, (1, 2))
