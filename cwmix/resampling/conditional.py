@@ -22,7 +22,8 @@ class Conditional:
         completion = Completion(factor.swapaxes(2, 3) @ factor, points.values, points.gaps)
         filled = completion.filled[0]
         # (K, m, n), with the observed cells as they are.
-        self.mean = scaling.centre[:, None] + scaling.scale[:, None] * filled[:, 1:]
+        self.mean = scaling.scale[:, None] * filled[:, 1:]
+        self.mean += scaling.centre[:, None]
         self._stacks = []
         for cells, covariance in completion.conditional_covariances():
             variables, rows = np.divmod(cells, filled.shape[-1])

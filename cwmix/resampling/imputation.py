@@ -51,9 +51,14 @@ class Fill:
 
 
 class Imputer:
-    """`known` has a class code or -1 for each row of `frame`."""
+    """`known` has a class code or -1 for each row of `frame`.
 
-    def __init__(self, estimate: Estimate, frame: pd.DataFrame, known: Array | None) -> None:
+    Outside a panel, complete rows are skipped unless `every_row`. Seeded draws depend on that.
+    """
+
+    def __init__(
+        self, estimate: Estimate, frame: pd.DataFrame, known: Array | None, every_row: bool
+    ) -> None:
         self.design = estimate.design
         self.variables = outcomes.variable_outcomes(estimate)
         self.model, self.params = _dense(estimate)
@@ -67,7 +72,7 @@ class Imputer:
             for name, outcome in self.variables.items()
             if outcome.levels and outcome.undone and outcome.name in self.design.predictor_columns
         }
-        self.block, self._variants, self.positions = self._usable_rows(known)
+        self.block, self._variants, self.positions = self._usable_rows(known, every_row)
         self._laws: list[_Law] = []
         if self.block.rows.n:
             self._couple()
@@ -112,7 +117,9 @@ class Imputer:
                 if outcome.undone and law.missing[j].any():
                     yield law, j, np.flatnonzero(law.missing[j])
 
-    def _usable_rows(self, known: Array | None) -> tuple[Block, pd.DataFrame, Array]:
+    def _usable_rows(
+        self, known: Array | None, every_row: bool
+    ) -> tuple[Block, pd.DataFrame, Array]:
         """The variants whose likelihood has a closed form, by group, and their rows' positions."""
         design = self.design
         levels = {outcome.name: outcome.levels or () for outcome in self._factors.values()}
@@ -124,12 +131,14 @@ class Imputer:
             density = self._partner()
             barred = [j for n, j in design.linear.items() if not density or n not in density.names]
             usable = usable[~observations.in_user_order(np.isnan(predictors[barred]).any(0))]
-        table = design.build(frame.iloc[usable], gaps=True)
-        block, order = make_block(
-            design, table, None, None if known is None else known[origin[usable]]
+        if design.group is None and not every_row:
+            usable = usable[self._frame.isna().to_numpy().any(1)[origin[usable]]]
+        frame, origin = frame.iloc[usable], origin[usable]
+        table = design.build(frame, gaps=True)
+        block, order = make_block(design, table, None, None if known is None else known[origin])
+        return (
+            (block, frame, origin) if order is None else (block, frame.iloc[order], origin[order])
         )
-        usable = usable if order is None else usable[order]
-        return block, frame.iloc[usable], origin[usable]
 
     def _partner(self) -> Elliptical | None:
         """The density that is jointly Gaussian with the regression."""
@@ -174,11 +183,13 @@ class Imputer:
         wanted = np.r_[: len(names), -1]
         shift = np.zeros((len(wanted), self.block.rows.n))
         shift[-1] = 0.0 if self.block.rows.offset is None else self.block.rows.offset
+        mean = law.mean.take(wanted, axis=1)
+        mean[:, -1] += shift[-1]
         return _Law(
             [*(self.variables[name] for name in names), *self.response],
             points.gaps.missing[1:][wanted],
-            law.mean[:, wanted] + shift,
-            law.variance[:, wanted],
+            mean,
+            law.variance.take(wanted, axis=1),
             lambda labels, rng: law.draw(labels, rng)[wanted] + shift,
         )
 

@@ -63,12 +63,13 @@ def draw_variables(
     else:
         values = rng.standard_normal((len(part.names), len(labels)))
         for g, root in enumerate(np.linalg.cholesky(part.covariances(params)[0])):
-            values[:, labels == g] = root @ values[:, labels == g]
+            own = np.flatnonzero(labels == g)
+            values[:, own] = root @ values.take(own, axis=1)
         if part.tails:
             dof = params["dof"][0, labels]
             values *= np.sqrt(dof / rng.chisquare(dof))
-        values += part.means(params)[0, labels].T
-    return dict(zip(part.names, values.astype(float)))
+        values += part.means(params)[0].T.take(labels, axis=1)
+    return dict(zip(part.names, values.astype(float, copy=False)))
 
 
 def draw_response(

@@ -116,7 +116,8 @@ class Sampler:
             pieces.append(rows)
             pending = pending[~valid]
             if not len(pending):
-                rows = pieces[0].joined(pieces[1:]).take(np.argsort(np.concatenate(places)))
+                if len(pieces) > 1:
+                    rows = pieces[0].joined(pieces[1:]).take(np.argsort(np.concatenate(places)))
                 return labels, replace(rows, concomitant=self._concomitant)
         raise InputError(
             f"{len(pending):,} rows can't be drawn: in their components a term is undefined, or "
@@ -143,7 +144,7 @@ class Sampler:
                 valid &= np.isfinite(outcome.restore(values))
         rows = Rows(len(at), variables={n: variables[n] for n in roles.variables}, columns=columns)
         if roles.regression is None:
-            return rows.take(np.flatnonzero(valid)), valid
+            return _chosen(rows, valid), valid
 
         raw = {name: RawColumn(values.take(at)) for name, values in self._given.items()}
         for outcome, values in drawn:
@@ -152,7 +153,7 @@ class Sampler:
         rows = self._with_design(rows, raw, valid)
         rows, sound = self._with_response(rows, at[valid], labels[valid], rng)
         valid[valid] = sound
-        return rows.take(np.flatnonzero(sound)), valid
+        return _chosen(rows, sound), valid
 
     def _with_design(self, rows: Rows, raw: dict[str, RawColumn], valid: Array) -> Rows:
         """The rows where every term is defined, with their predictors; narrows `valid` to them."""
@@ -162,7 +163,7 @@ class Sampler:
                 valid[valid] = _defined(self._scope(raw, valid), node)
         scope = self._scope(raw, valid)
         return replace(
-            rows.take(np.flatnonzero(valid)),
+            _chosen(rows, valid),
             predictors=self.design.recipe.predictors.fill(scope),
             offset=_total(scope, side.offsets) if side.offsets else None,
         )
@@ -199,6 +200,10 @@ class Sampler:
 
     def _scope(self, raw: dict[str, RawColumn], keep: Array) -> Scope:
         return Scope(raw, keep.copy(), self.design.recipe.schema, self.design.recipe.state)
+
+
+def _chosen(rows: Rows, mask: Array) -> Rows:
+    return rows if mask.all() else rows.take(np.flatnonzero(mask))
 
 
 def _total(scope: Scope, nodes: Iterable[Node]) -> Array:

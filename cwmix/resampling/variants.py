@@ -44,7 +44,9 @@ class Posterior:
         units = block.to_rows(np.arange(block.n_units))[self._firsts]
         _, leaders, self._unit = np.unique(units, return_index=True, return_inverse=True)
 
-        apart = Block(block.rows, known=None if block.known is None else block.to_rows(block.known))
+        known = None if block.known is None else block.to_rows(block.known)
+        # Without groups the block itself serves, and keeps what the parts encode.
+        apart = block if block.sizes is None else Block(block.rows, known=known)
         joint = log_joint(model, model.prepare(params), apart)[0][0]
         mixing = model.parts[0]
         log_share = mixing.log_prob(params[0], apart.encoded(mixing))[0]

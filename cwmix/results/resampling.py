@@ -162,7 +162,7 @@ class Resampling(Figures, Prediction):
         else:
             frame = as_frame(data)
         with self._computing():
-            imputer = Imputer(self._estimate, frame, known)
+            imputer = Imputer(self._estimate, frame, known, every_row=bool(count))
             fills = [list(imputer.draw(rng)) for _ in range(count or 0)]
             fills = fills or [list(imputer.expectations())]
             results = [filling.filled(frame, each) for each in fills]
