@@ -107,6 +107,18 @@ def test_trimmed_rows_and_samples_are_declared():
     assert "A random 50 of 240 rows" in fitted("t").plot(max_points=50).get_title("left")
 
 
+@pytest.mark.parametrize("title", ["A title that is as wide as the axes", "Two\nlines"])
+def test_a_title_stands_above_the_caption(title):
+    ax = fitted("t").plot(max_points=50)
+    own = ax.set_title(title)
+    ax.figure.draw_without_rendering()
+    (caption,) = ax.findobj(lambda a: "A random 50" in getattr(a, "get_text", str)())
+    box, lines = caption.get_window_extent(), caption.get_text().split("\n")
+    top_of_words = box.y1 - box.height * (not lines[0]) / len(lines)
+    assert ax.bbox.y1 - 1 < box.y0 < top_of_words < own.get_window_extent().y0
+    assert own.get_window_extent().y1 < ax.figure.bbox.y1
+
+
 def test_24_models_differ_and_the_winner_is_ringed():
     rows = [(f"m{i}", k, (i - 7) ** 2 + (k - 2) ** 2, False) for i in range(24) for k in (1, 2, 3)]
     *lines, ring = plot_selection(pd.DataFrame(rows, columns=["model", "k", "bic", "best"])).lines

@@ -86,7 +86,13 @@ def caption(ax: Any, *sentences: str) -> None:
     """Say above the axes what a reader needs to know; the centred title stays the user's."""
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     text = textwrap.fill(" ".join(filter(None, sentences)), max(30, int(15 * inches)))
-    ax.set_title(text, loc="left", fontsize="small", color=GREY, **PLAIN)
+    # Matplotlib lifts a title clear of the axes and gives the others its height. Hung from its top,
+    # the caption thus ends up below the user's title, with the blank lines as margins.
+    text = text and f"\n{text}\n"
+    title = ax.set_title(text, loc="left", va="top", fontsize="small", color=GREY, **PLAIN)
+    # Nothing is lifted once the user gives a title a height.
+    points = 1.2 * title.get_size() * text.count("\n")
+    title.set_y(1 + points / 72 * ax.figure.dpi / ax.bbox.height)
 
 
 def key(**style: Any) -> Any:
