@@ -103,6 +103,7 @@ class Inference(Figures, Prediction):
         -------
         DataFrame
             The chi-squared `statistic`, `df` and `p_value` for each term, then "(joint)" for all.
+            That row is there for one term too, so `.loc["(joint)"]` works for any `terms`.
 
         Examples
         --------

@@ -86,6 +86,12 @@ def test_known_labels_give_separate_regressions_and_a_logit():
     assert found.loc[2].isna().all()
 
 
+def test_one_term_has_the_joint_row_too():
+    table = fmr("c ~ a", DATA, 2, known="z").wald_test("a")
+    assert table.index.tolist() == ["a", "(joint)"]
+    assert table.loc["(joint)"].tolist() == table.loc["a"].tolist()
+
+
 def test_class_probabilities_need_only_the_concomitant():
     fit = fmd("~ a + b | id", DATA, 2, concomitant="~ w", init="z")
     table = fit.class_probabilities(pd.DataFrame({"w": [0.0]}, ["middle"]))
