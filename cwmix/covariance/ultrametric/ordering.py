@@ -34,17 +34,26 @@ def least_linked(values: Array, linked: Array) -> Array:
     """Each value replaced by the least one that a chain of linked pairs leads to."""
     linked = linked | linked.swapaxes(1, 2)
     while True:
-        least = np.where(linked, values[:, None, :], values[:, :, None]).min(2)
+        least = _least_below(values, linked)
         if not (least < values).any():
             return values
-        values = np.minimum(least, values)
+        values = least
+
+
+def _least_below(values: Array, above: Array) -> Array:
+    """Each value i, or the least value j with `above[:, i, j]` if that is less."""
+    # NumPy reduces a leading axis several times faster than a short last one.
+    by_column = values.T.copy()
+    return np.where(above.T.copy(), by_column[:, None], by_column).min(0).T
 
 
 def springs(linked: Array, curvature: Array, stiffness: float) -> Array:
     """The curvature of a penalty on the gaps of linked pairs, in proportion to `curvature`."""
     root = np.sqrt(np.abs(curvature.diagonal(0, 1, 2)))
-    pull = -stiffness * root[:, :, None] * root[:, None, :] * (linked | linked.swapaxes(1, 2))
-    return pull - np.eye(root.shape[1]) * pull.sum(2)[:, None]
+    pull = (-stiffness * root[:, :, None]) @ root[:, None, :]
+    pull *= linked | linked.swapaxes(1, 2)
+    np.einsum("bii->bi", pull)[...] -= np.einsum("bij->bi", pull)
+    return pull
 
 
 def ordered_minimum(
@@ -65,7 +74,7 @@ def ordered_minimum(
         if held.any():
             pull = springs(held, curvature[rows], _STIFFNESS)
             matrix = matrix + pull * units[rows]
-            force = force + (pull * gap[rows]).sum(2)
+            force = force + np.einsum("bij,bij->bi", pull, gap[rows])
         return solve_positive(matrix, force * unit[rows]) * unit[rows]
 
     # Holding just the pairs that the last solution violated settles fast, but can cycle.
@@ -84,8 +93,7 @@ def ordered_minimum(
         _walk(solve, np.arange(len(values))[rows], gap, above, step, active)
     if not active.any():
         return values + step
-    target = least_linked(values + step, active)
-    return np.where(above, target[:, :, None], target[:, None, :]).min(1)
+    return _least_below(least_linked(values + step, active), above.swapaxes(1, 2))
 
 
 def _walk(
