@@ -83,8 +83,10 @@ class Climb:
         self.sharpen(Precision.EXACT)
         self._profiled, self._accelerator.run_up = False, 0
 
-    def step(self) -> None:
-        model, accelerator, jumped = self.model, self._accelerator, self._bold
+    def step(self, plain: int = 0) -> None:
+        """One pass, in which the first `plain` entrants don't jump."""
+        model, accelerator = self.model, self._accelerator
+        jumped = self._bold & (self.ids >= plain) if plain else self._bold
         point = accelerator.propose(jumped) if accelerator.steps > 1 else accelerator.target
         trial = model.update(self.params, self._unflatten(point))
         if self._retreats is not None and model.overshoots:

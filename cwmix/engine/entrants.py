@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from cwmix.arrays import Array, join, take
+from cwmix.engine.agglomeration import partition
 from cwmix.engine.blocks import Block, Dataset, Source
 from cwmix.engine.model import Model, Solution, reorder
 from cwmix.engine.moves import Moves
@@ -16,6 +17,8 @@ from cwmix.parts.protocol import Params
 
 # Starts are drawn in batches whose arrays hold about this many values.
 _BATCH_VALUES = 2_000_000
+# Agglomeration takes time with the square of the units, and longer in many dimensions.
+_MOST_AGGLOMERATED = 15_000
 
 
 class Entrants:
@@ -26,7 +29,7 @@ class Entrants:
     ) -> None:
         self._model, self._pilot, self._cloud, self._rng = model, pilot, cloud, rng
 
-    def first(self, count: int, relatives: Sequence[Solution]) -> list[Params]:
+    def first(self, count: int, relatives: Sequence[Solution] = ()) -> list[Params]:
         """`count` random starts, and those that other models' fits suggest."""
         model, cloud = self._model, self._cloud
         starts = [self._settle(partial(random_starts, model, cloud, self._rng), count)]
@@ -38,11 +41,19 @@ class Entrants:
                 posteriors.append(log_joint(other, other.prepare(params), cloud.block)[0])
                 normalize(posteriors[-1], precision=Precision.COARSE)
             elif other.k == model.k - 1:
-                starts.append(self.moves((other, params), max(count, other.k + 2)))
+                starts.append(self.moves((other, params), max(count // 2, model.k + 4)))
         if posteriors:
             resp = cloud.finish(np.concatenate(posteriors), 1e-6)
             starts.append(self._settle(resp.__getitem__, len(resp)))
         return join(starts)
+
+    def agglomerated(self) -> list[list[Params]]:
+        """The start that agglomeration gives, if there are few enough units to try it."""
+        m, n = self._cloud.points.shape
+        if n * (m + 10) > _MOST_AGGLOMERATED or n <= self._model.k:
+            return []
+        resp = partition(self._cloud.merges, self._model.k)[None].astype(float)
+        return [self._settle(self._cloud.finish(resp, 0.0).__getitem__, 1)]
 
     def moves(self, fit: Solution, count: int) -> list[Params]:
         """Starts next to a fit of this model, or of one with a component fewer."""

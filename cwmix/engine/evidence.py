@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from cwmix.arrays import Array
 
 # Log-likelihoods within which a start is as good as at the best fit, and within which another
 # optimum is a rival to it.
 _AT_HAND = 3.0
-_NEAR = 30.0
-_C = 2.5
-_MOST = 7.0
+NEAR = 30.0
+# Rounds of moves for each rival per start that agrees, and at most.
+_ROUNDS_PER_RIVAL = 2.5
+_MOST_ROUNDS = 7.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Evidence:
     def of(cls, gap: Array, apart: Array, counts: Array) -> "Evidence":
         """From each start's shortfall and divergence, and how many starts it stands for."""
         agreeing = (gap < _AT_HAND) & (apart < 2.0 * gap + 0.3)
-        rivals = (gap < _NEAR) & (apart > 3.0 * gap + 2.0)
+        rivals = (gap < NEAR) & (apart > 3.0 * gap + 2.0)
         return cls(len(counts), int(counts @ agreeing), int(counts @ rivals))
 
     def __add__(self, other: "Evidence") -> "Evidence":
@@ -46,4 +45,5 @@ class Evidence:
         """
         if self.agreed(0.15):
             return 0.5
-        return float(np.clip(_C * self.rivals / (self.agreeing + 0.02 * self.tried), 1.0, _MOST))
+        odds = self.rivals / (self.agreeing + 0.02 * self.tried)
+        return min(max(_ROUNDS_PER_RIVAL * odds, 1.0), _MOST_ROUNDS)

@@ -23,6 +23,7 @@ class Pilots:
         self.source = source
         self._rng = np.random.default_rng([seed, 1])
         self._samples: dict[int, Dataset] = {}
+        self._shared: dict[tuple[int, Dataset], Dataset] = {}
         self._clouds: dict[tuple, Cloud] = {}
 
     @staticmethod
@@ -68,6 +69,14 @@ class Pilots:
         sample = pool.whole.take(np.r_[order[:n_worst], drawn])
         inflation = np.r_[np.ones(n_worst), np.full(len(drawn), len(others) / len(drawn))]
         return _normalized(sample, sample.unit_weights * inflation, model)
+
+    def shared(self, model: Model, fit: Solution) -> Dataset:
+        """A second sample that serves all the models with this k and about this size."""
+        key = model.k, self.first(model)
+        if key not in self._shared:
+            self._shared = {other: s for other, s in self._shared.items() if other[0] == model.k}
+            self._shared[key] = self.second(model, fit, 1, self._rng)
+        return self._shared[key]
 
     def cloud(self, model: Model, pilot: Dataset) -> Cloud:
         """The pilot's units as points; models that read the same columns share them."""

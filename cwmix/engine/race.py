@@ -21,9 +21,11 @@ _OPTIMISM = 3.0
 # Every this many passes, the field may be cut by half.
 _HALF_LIFE = 5
 _FEWEST = 4
+# A seeded start is not given up while it gains more than this.
+_SEEDED_GAIN = 3e-4
 # Starts below this size, or that gain so little, go on in double precision.
 _ROUGH_VALUES = 12_000
-_ROUGH_GAIN = 3e-5
+_ROUGH_GAIN = 2e-5
 
 
 @dataclass
@@ -83,9 +85,12 @@ class Race:
         champion: Climb | None = None,
         sample: bool = False,
         patient: bool = False,
+        settled: float = SETTLED,
+        seeded: int = 0,
     ) -> None:
         self.climb, self._tally, self._sample, self._patient = climb, tally, sample, patient
         self._total = climb.source.total_weight
+        self._settled, self._seeded = settled * self._total, seeded
         self._unit = self._total / climb.source.n_units
         self._champion = None if champion is None else (scores(champion)[:1], champion.profile[:1])
         # By entrant: how many starts follow it, the first of them, and how it was last seen.
@@ -115,18 +120,24 @@ class Race:
             passes = min(max(WINDOW + 1 - climb.n_passes, 2), max_passes - climb.n_passes)
             for _ in range(passes):
                 if len(climb):
-                    climb.step()
+                    climb.step(self._seeded if climb.n_passes <= _HALF_LIFE else 0)
             if not len(climb):
                 break
             score, gain = scores(climb), climb.recent_gain()
             order = self._contenders(score, gain)
             out_of_time = climb.n_passes >= max_passes
-            settled = climb.precision > Precision.ROUGH and SETTLED * self._total
-            done = out_of_time or bool((gain[order] < settled).all())
+            blurred = (
+                climb.precision is Precision.ROUGH and self._settled < _ROUGH_GAIN * self._total
+            )
+            done = (
+                out_of_time
+                or not len(order)
+                or (not blurred and gain[order].max() <= self._settled)
+            )
             if done or len(order) < len(climb):
                 climb.keep(order)
             values = len(climb) * climb.model.k * climb.source.n_rows
-            if values < _ROUGH_VALUES or gain[order[0]] < _ROUGH_GAIN * self._total:
+            if values < _ROUGH_VALUES or (blurred and gain[order[0]] < _ROUGH_GAIN * self._total):
                 climb.sharpen(Precision.COARSE)
             due = done or (not refined and climb.n_passes > _HALF_LIFE)
             if due and len(climb) and not out_of_time:
@@ -160,7 +171,7 @@ class Race:
         # What is no further off than it is behind has nothing that the leader lacks.
         alive &= 1.5 * behind <= apart + 2.0 * pace
         alive[0] |= leads
-        if not self._champion and gain[0] > SETTLED * self._total:
+        if not self._champion and gain[0] > self._settled:
             # The leader may yet collapse.
             alive[np.flatnonzero(distinct)[:2]] = True
         quota = max(_FEWEST, int(climb.n_entered * 0.5 ** (climb.n_passes / _HALF_LIFE)))
@@ -168,6 +179,9 @@ class Race:
             promise = (np.minimum(gain, self._total) * np.abs(apart)) ** 0.35 / (gap + self._unit)
             promise[0] = np.inf
             alive[np.argsort(np.where(alive, -promise, np.inf))[quota:]] = False
+        alive |= (
+            distinct & (self._earliest[ids] < self._seeded) & (gain > _SEEDED_GAIN * self._total)
+        )
         spikes = climb.objective[order] > np.maximum(self._best[0], score + 1e-9)
         self._tally.spikes += int(self.followers[ids] @ (spikes & distinct & ~alive))
         return order[alive]

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cwmix.arrays import Array
+from cwmix.engine.agglomeration import merges
 from cwmix.engine.blocks import Block
 from cwmix.engine.model import Model
 from cwmix.linalg import eigh
@@ -46,6 +47,10 @@ class Cloud:
     def columns(self) -> Columns:
         """The points under a row of ones, for their moments."""
         return Columns(np.vstack([np.ones(self.block.n_units), self.points]), self.block.rows)
+
+    @cached_property
+    def merges(self) -> Array:
+        return merges(self.points)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Units, in proportion to their weights."""

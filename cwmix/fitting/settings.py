@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cwmix.checks import one_of, suggestion, whole, within
-from cwmix.engine.search import Effort
+from cwmix.engine.ascent import Effort
 from cwmix.errors import InputError
 from cwmix.results.criteria import CRITERIA
 
@@ -63,6 +63,11 @@ class Settings:
 
     def given_ratio(self, which: int) -> float | None:
         return None if self.max_ratio[which] == "auto" else self.max_ratio[which]
+
+    @property
+    def default_effort(self) -> bool:
+        """Whether nothing was asked of the search, except perhaps to allow more passes."""
+        return not self.n_init and self.tol == Settings.tol and self.max_iter >= Settings.max_iter
 
     def effort(self, **more: Any) -> Effort:
         return Effort(self.n_init, self.max_iter, self.tol, seed=self.random_state, **more)

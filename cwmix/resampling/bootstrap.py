@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cwmix.arrays import Array
+from cwmix.engine.ascent import Ascent, Effort
 from cwmix.engine.blocks import Block, Dataset
 from cwmix.engine.model import reorder
-from cwmix.engine.pilots import Pilots
-from cwmix.engine.search import Effort, Search
 from cwmix.engine.spikes import allowance
 from cwmix.inference import quantities
 from cwmix.inference.intervals import critical_value
@@ -40,8 +39,7 @@ class Refitter:
         # Without a rare level, its coefficient would stay where it started and seem certain.
         if self._design_rank(source.whole) < self._rank:
             raise Unusable
-        search = Search(model, Pilots(source, effort.seed), effort)
-        params = search.from_params(self.estimate.params).params
+        params = Ascent(model, source, effort).from_params(self.estimate.params).params
         if self._is_thin(params) and not self._was_thin:
             raise Unusable
         return quantities(model, self._matched(params), self.estimate.design)[1][0]

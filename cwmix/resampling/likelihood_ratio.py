@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cwmix.arrays import Array
+from cwmix.engine.ascent import Effort
 from cwmix.engine.blocks import Dataset
 from cwmix.engine.pilots import Pilots
-from cwmix.engine.search import Effort, Search
+from cwmix.engine.search import Search
 from cwmix.errors import InputError
 from cwmix.fitting.assembly import Assembler
 from cwmix.fitting.observations import Observations

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cwmix.arrays import Array, tree_map
+from cwmix.engine.ascent import Effort, NoSurvivor
 from cwmix.engine.blocks import Block, Dataset
 from cwmix.engine.rows import Rows
-from cwmix.engine.search import Effort, NoSurvivor
 from cwmix.errors import CwmixWarning, FitError
 from cwmix.fitting.observations import Observations
 from cwmix.fitting.progress import Progress

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cwmix.arrays import Array
+from cwmix.engine.ascent import Summit
 from cwmix.engine.blocks import Block
 from cwmix.engine.model import Model, reorder
 from cwmix.engine.race import Tally
-from cwmix.engine.search import Summit
 from cwmix.fitting.observations import Observations
 from cwmix.fitting.settings import Settings
 from cwmix.formula import Design

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cwmix.checks import one_of, whole, within
-from cwmix.engine.search import NoSurvivor
+from cwmix.engine.ascent import NoSurvivor
 from cwmix.errors import FitError, InputError
 from cwmix.fitting.settings import seed_of
 from cwmix.formula import as_frame

@@ -134,11 +134,7 @@ def test_slide_37_is_the_second_best_optimum_of_tourism():
     fit = confirmed(cwm, formula, tourism, 4)
     assert_allclose(fit.optima["llf"][:2], [-779.235, -782.143], atol=1e-3)
     confirm(fit.optimum(1), formula, tourism)
-    assert_allclose(
-        fit.optimum((fit.optima["llf"] - peer["llf"]).abs().idxmin()).posterior,
-        slide.posterior,
-        atol=1e-3,
-    )
+    assert_allclose(fit.optimum(1).posterior, slide.posterior, atol=1e-3)
 
 
 def test_slide_29_with_one_density_the_cwm_is_a_mixture_of_regressions():

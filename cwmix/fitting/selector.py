@@ -1,0 +1,210 @@
+"""Fitting every candidate of a search, the simplest first."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cwmix.engine.ascent import Ascent, Effort, NoSurvivor, Summit
+from cwmix.engine.blocks import Block
+from cwmix.engine.entrants import pooled_start
+from cwmix.engine.model import Model, Solution
+from cwmix.engine.passes import expect, unit_scores
+from cwmix.engine.pilots import Pilots
+from cwmix.engine.search import Search
+from cwmix.errors import CwmixError
+from cwmix.fitting.assembly import Assembler
+from cwmix.fitting.candidates import Candidate
+from cwmix.fitting.failure import explain
+from cwmix.fitting.given_start import given_start
+from cwmix.fitting.observations import Observations
+from cwmix.fitting.progress import Progress
+from cwmix.fitting.settings import Settings
+from cwmix.formula import Design
+from cwmix.results.base import FitBase
+from cwmix.results.criteria import CRITERIA
+from cwmix.results.estimate import Estimate, conclude
+from cwmix.results.fit import MixtureResults
+
+# How many fits of other models with as many components a search starts from.
+_NESTED_STARTS = 2
+_OTHER_STARTS = 2
+# More candidates than this get a quick search first, which converges to this gain per unit.
+_FEW_CANDIDATES = 12
+_QUICK_TOL = 1e-4
+# Then so many of them get a full search, if their criterion is this near the best.
+_CONTENDERS = 3
+_CONTENDER_MARGIN = 20.0
+# The others that near, and the winners by other criteria, only converge further.
+_RUNNER_UP_TOL = 3e-7
+
+
+class Selector:
+    """Fits models to the same rows, so that each helps the next."""
+
+    def __init__(self, design: Design, observations: Observations, settings: Settings) -> None:
+        self.design, self.observations, self.settings = design, observations, settings
+        self.pilots = Pilots(observations.source, settings.random_state)
+        self._summits: dict[Model, Summit] = {}
+        # Each model's estimate, or the error that stopped it.
+        self._outcomes: dict[Model, Any] = {}
+        # The models nested in each: those with its k, and its own with one component fewer.
+        self._nested: dict[Model, list[Model]] = {}
+        self._smaller: dict[Model, Model] = {}
+
+    def fit(self, candidates: list[Candidate]) -> list[tuple[Candidate, Any]]:
+        """Each candidate with its fit, or with the error that stopped it."""
+        assembler = Assembler(self.design, self.observations, self.settings)
+        if isinstance(earlier := self.settings.init, FitBase):
+            assembler.reuse(earlier._estimate.design, earlier._estimate.model)
+        models: list[Any] = [_attempt(assembler.model, c.specs, c.k) for c in candidates]
+        models = self._with_baseline(models)
+        distinct = list(dict.fromkeys(m for m in models if isinstance(m, Model)))
+        for model, below, a, b in zip(models[1:], models, candidates[1:], candidates):
+            if a.specs is b.specs and isinstance(below, Model):
+                self._smaller[model] = below
+        for m in distinct:
+            self._nested[m] = [o for o in distinct if o.k == m.k and o is not m and m.contains(o)]
+        distinct.sort(key=lambda m: (m.k, len(self._nested[m])))
+
+        settings = self.settings
+        with Progress(len(distinct), settings.progress) as progress:
+            full = settings.effort(tick=progress.note_pass)
+            quick = len(distinct) > _FEW_CANDIDATES and settings.default_effort
+            effort = replace(full, quick=True, tol=_QUICK_TOL) if quick else full
+            for model in distinct:
+                self._outcomes[model] = _attempt(self._search, model, effort)
+                progress.note_fit()
+            if quick:
+                if settings.init is None:
+                    self._look_back(effort)
+                self._follow_up(full, effort)
+
+        outcomes = []
+        for candidate, model in zip(candidates, models):
+            outcome = self._outcomes.get(model, model)
+            if not isinstance(outcome, CwmixError):
+                estimate = replace(
+                    outcome, name=candidate.name_for(outcome.model), specs=candidate.specs
+                )
+                outcome = MixtureResults(estimate, self.observations)
+            outcomes.append((candidate, outcome))
+        return outcomes
+
+    def _search(self, model: Model, effort: Effort) -> Estimate:
+        search, init = Search(model, self.pilots, effort), self.settings.init
+        try:
+            if model in self._summits and init is not None:
+                summit = search.resumed(self._summits[model])
+            elif init is not None:
+                start = given_start(init, model, self.design, self.observations)
+                summit = search.from_params(start)
+            else:
+                summit = search.run(self._relatives(model), self._summits.get(model))
+        except NoSurvivor:
+            explain(model, self.design, search.pilot.whole, search.tally, survived=False)
+            raise
+        explain(model, self.design, search.pilot.whole, search.tally, survived=True)
+        return self._conclude(search, self._lifted(search, summit))
+
+    def _look_back(self, effort: Effort) -> None:
+        """A component that gains more than the one before it suggests that that was misplaced."""
+        for larger, above in reversed(self._summits.items()):
+            model = self._smaller.get(larger, larger)
+            below = self._smaller.get(model)
+            if model not in self._summits or below not in self._summits or larger.k != below.k + 2:
+                continue
+            first, second = np.diff([self._summits[m].history[-1] for m in (below, model, larger)])
+            if second > first:
+                self._amend(model, effort, partial(Ascent.pruned, larger=above.params))
+
+    def _follow_up(self, full: Effort, quick: Effort) -> None:
+        """Give the candidates that may win what the quick search spared them."""
+        searched: set[Model] = set()
+        converged: set[Model] = set()
+        while self._summits:
+            for model in self._summits:
+                self._amend(model, full if model in converged else quick, self._lifted)
+            values = {m: self._outcomes[m].criteria() for m in self._summits}
+            own = {m: value[self.settings.criterion] for m, value in values.items()}
+            limit = min(own.values()) + _CONTENDER_MARGIN
+            near = sorted((m for m in own if own[m] <= limit), key=own.__getitem__)
+            winners = [min(values, key=lambda m: values[m][name]) for name in CRITERIA]
+            if due := [m for m in near[:_CONTENDERS] if m not in searched]:
+                model = due[0]
+                searched.add(model)
+                converged.add(model)
+                self._outcomes[model] = _attempt(self._search, model, full)
+                if isinstance(self._outcomes[model], CwmixError):
+                    del self._summits[model]
+            elif due := [m for m in dict.fromkeys(near + winners) if m not in converged]:
+                converged.update(due)
+                for model in due:
+                    self._amend(model, replace(full, tol=_RUNNER_UP_TOL), Ascent.resumed)
+            else:
+                break
+
+    def _amend(
+        self, model: Model, effort: Effort, change: Callable[[Ascent, Summit], Summit]
+    ) -> None:
+        ascent, before = Ascent(model, self.pilots.source, effort), self._summits[model]
+        ascent.tally = self._outcomes[model].tally
+        if (after := change(ascent, before)) is not before:
+            self._outcomes[model] = self._conclude(ascent, after)
+
+    def _conclude(self, ascent: Ascent, summit: Summit) -> Estimate:
+        self._summits[ascent.model] = summit
+        return conclude(
+            self.design, ascent.model, summit, ascent.tally, self.observations, self.settings
+        )
+
+    def _relatives(self, model: Model) -> list[Solution]:
+        nested = self._nested[model]
+        others = [m for m in self._summits if m.k == model.k and m not in (model, *nested)]
+        related = self._best_first(nested)[:_NESTED_STARTS]
+        related += self._best_first(others)[:_OTHER_STARTS]
+        related += self._best_first([self._smaller.get(model)])
+        return [(other, self._summits[other].params) for other in related]
+
+    def _lifted(self, ascent: Ascent, summit: Summit) -> Summit:
+        """A model must not end below one nested in it, whose fit is one of its own mixtures."""
+        model = ascent.model
+        inside = self._best_first([*self._nested[model], self._smaller.get(model)])
+        if not inside or model.two_step:
+            return summit
+        floor, slack = self._summits[inside[0]], 1e-10 * ascent.source.total_weight
+        if summit.history[-1] >= floor.history[-1] - slack or not model.contains(inside[0]):
+            return summit
+        params = model.adopt(inside[0], floor.params)
+        try:
+            rival = ascent.from_params(params)
+        except NoSurvivor:
+            rival = Summit(params, expect(model, ascent.source, params).objective, converged=False)
+        return rival if rival.history[-1] > summit.history[-1] else summit
+
+    def _best_first(self, models: list[Any]) -> list[Model]:
+        fitted = [model for model in models if model in self._summits]
+        return sorted(fitted, key=lambda model: -self._summits[model].history[-1])
+
+    def _with_baseline(self, models: list[Any]) -> list[Any]:
+        """For trimmed panels, the models with one typical log-density per row to rank groups by."""
+        first = next((model for model in models if isinstance(model, Model)), None)
+        if first is None or first.trimming is None or self.design.group is None:
+            return models
+        plain = replace(first, k=1, trimming=None)
+        pilot = self.pilots.first(plain)
+        block = Block(pilot.whole.rows, pilot.whole.sizes)
+        params = pooled_start(plain, pilot)
+        typical = np.median(unit_scores(plain, plain.prepare(params), block)[0] / block.sizes)
+        trimming = replace(first.trimming, row_baseline=float(typical))
+        changed = {m: replace(m, trimming=trimming) for m in models if isinstance(m, Model)}
+        return [changed.get(model, model) for model in models]
+
+
+def _attempt(function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except CwmixError as error:
+        return error
