@@ -8,9 +8,10 @@ from cwmix.arrays import Array
 # optimum is a rival to it.
 _AT_HAND = 3.0
 NEAR = 30.0
-# Rounds of moves for each rival per start that agrees, and at most.
+# Rounds of moves if there is any rival, more for each rival per start that agrees, and at most.
+_CONTESTED_ROUNDS = 2.5
 _ROUNDS_PER_RIVAL = 2.5
-_MOST_ROUNDS = 7.0
+_MOST_ROUNDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Evidence:
 
         Where many optima are nearly as good and few starts find the best, a better is easy to miss.
         """
-        if self.agreed(0.15):
-            return 0.5
+        if not self.rivals:
+            return 0.5 if self.agreed(0.15) else 1.0
         odds = self.rivals / (self.agreeing + 0.02 * self.tried)
-        return min(max(_ROUNDS_PER_RIVAL * odds, 1.0), _MOST_ROUNDS)
+        return min(_CONTESTED_ROUNDS + _ROUNDS_PER_RIVAL * odds, _MOST_ROUNDS)

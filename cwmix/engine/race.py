@@ -17,10 +17,10 @@ from cwmix.engine.spikes import allowance
 # Gains per unit below which a start is close enough to its optimum to be ranked.
 SETTLED = 1e-6
 # How many times its recent gain a start may yet gain; more if it is far from the leader.
-_OPTIMISM = 3.0
+_OPTIMISM = 4.0
 # Every this many passes, the field may be cut by half.
 _HALF_LIFE = 5
-_FEWEST = 4
+_FEWEST = 5
 # A seeded start is not given up while it gains more than this.
 _SEEDED_GAIN = 3e-4
 # Starts below this size, or that gain so little, go on in double precision.
@@ -168,8 +168,6 @@ class Race:
         pace = np.minimum(gain, 1e3 * self._total)
         behind = gap - doubt + (0.0 if leads else SETTLED * self._total)
         alive &= behind <= _OPTIMISM * (pace + np.sqrt(pace * np.abs(apart)))
-        # What is no further off than it is behind has nothing that the leader lacks.
-        alive &= 1.5 * behind <= apart + 2.0 * pace
         alive[0] |= leads
         if not self._champion and gain[0] > self._settled:
             # The leader may yet collapse.
@@ -203,5 +201,5 @@ class Race:
 
     def _follow(self, gap: Array, apart: Array, gain: Array) -> Array:
         """Whether a start is on its way to a fit that is `gap` above it and `apart` from it."""
-        reach = np.minimum(10.0 * gain, max(0.5 * self._unit, 1e-4 * self._total))
+        reach = np.minimum(10.0 * gain, max(0.15 * self._unit, 1e-4 * self._total))
         return apart < 2.0 * np.minimum(np.abs(gap), reach) + 0.03 * self._unit

@@ -21,7 +21,7 @@ _MOST_ROUNDS = 30
 # Random starts of a quick search, beside those that other models' fits suggest.
 _QUICK_STARTS = 3
 # Moves are not tried if this share of the starts agree on few components, none under so many rows.
-_AGREEMENT = 0.3
+_AGREEMENT = 0.5
 _FEW_COMPONENTS = 3
 _FEW_ROWS = 60
 # Up to this cost a round of moves may be wider, since a pass over few values is mostly overhead.
