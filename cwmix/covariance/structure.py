@@ -39,6 +39,11 @@ class Structure(ABC):
     def name(self) -> str:
         """The label in tables."""
 
+    @property
+    def diagonal(self) -> bool:
+        """Whether the covariances are diagonal, so that `fit` reads only the scatter's diagonal."""
+        return False
+
     @abstractmethod
     def fit(self, mass: Array, mean: Array, scatter: Array, previous: State | None) -> State:
         """Lower the sum of mass * (log|Sigma| + tr(Sigma^-1 scatter)) over components.

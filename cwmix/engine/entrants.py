@@ -60,7 +60,7 @@ class Entrants:
         (model, params), block = fit, self._cloud.block
         joint = log_joint(model, model.prepare(params), block)[0][0]
         needed = max(part.rows_needed for part in model.parts) * block.n_units // block.rows.n
-        plan = Moves(self._cloud, joint, self._model.k, needed + 1, count, self._rng)
+        plan = Moves(self._cloud, joint, self._model.k, needed + 1, count, self._rng, model.refines)
         return self._settle(plan.starts, count)
 
     def _settle(self, draw: Callable[[slice], Array], count: int) -> list[Params]:

@@ -36,6 +36,10 @@ class Model:
         return any(part.overshoots for part in self.parts)
 
     @property
+    def refines(self) -> bool:
+        return any(part.refines for part in self.parts)
+
+    @property
     def two_step(self) -> bool:
         """Whether units are assigned outright and trimmed again by their covariates."""
         return self.trimming is not None and self.trimming.x_share is not None

@@ -13,7 +13,7 @@ from cwmix.engine.starts import Cloud
 
 # Besides the random cuts: the cut between two modes, a patch around a badly fitted unit or around
 # one of the freed component's, and a few units from anywhere.
-_CLEFT, _STRAYS, _SHRINK, _FEW = range(CORE + 1, CORE + 5)
+_CLEFT, _STRAYS, _SHRINK, _FEW, _SHAKE = range(CORE + 1, CORE + 6)
 _KINDS = np.r_[
     (_CLEFT, _STRAYS, WIDEST, _FEW, NARROWEST, CROSS, CORE),
     (_STRAYS, _CLEFT, ANY_AXIS, _SHRINK, WIDEST, _FEW),
@@ -24,11 +24,19 @@ class Moves:
     """A plan of `count` starts with k components, from a fit's `(K, units)` log-densities.
 
     If the fit has k - 1 components, one is added and none is taken away. A new component gets at
-    least `needed` units.
+    least `needed` units. To `shake`, half of the starts refit the same components to some of their
+    units, which makes the parts choose afresh whatever is discrete in them.
     """
 
     def __init__(
-        self, cloud: Cloud, joint: Array, k: int, needed: int, count: int, rng: np.random.Generator
+        self,
+        cloud: Cloud,
+        joint: Array,
+        k: int,
+        needed: int,
+        count: int,
+        rng: np.random.Generator,
+        shake: bool,
     ) -> None:
         self._cloud, self._needed, self._rng = cloud, needed, rng
         present, n = joint.shape
@@ -40,6 +48,8 @@ class Moves:
         self._counted[np.argsort(density)[: int(cloud.trimmed * n)]] = 0.0
 
         self._kinds = _KINDS[np.arange(count) % len(_KINDS)]
+        if shake and present == k:
+            self._kinds[count // 2 :] = _SHAKE
         # Within each kind, the components take turns to be cut.
         turns = np.concatenate([rng.permutation(present) for _ in range(count // present + 1)])
         self._donors = turns[np.argsort(np.argsort(self._kinds, kind="stable"))]
@@ -83,6 +93,11 @@ class Moves:
         few = np.flatnonzero(kinds == _FEW)[:, None]
         units = self._cloud.draw(rng, (len(few), self._needed + 1))
         resp[few, freed[few], units] = 1.0 / self._cloud.weights[units]
+
+        shaken = kinds == _SHAKE
+        rates = rng.uniform(0.4, 1.0, (shaken.sum(), 1, 1))
+        drawn = rng.random((len(rates), 1, resp.shape[2])) < rates
+        resp[shaken] = self._posterior * self._counted * (drawn + 1e-3)
         return self._cloud.finish(resp, 1e-3 * (rng.random(len(kinds)) < 0.5))
 
     def _least_missed(self, count: int) -> Array:

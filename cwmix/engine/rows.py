@@ -46,8 +46,10 @@ class Rows:
         """The named variables as a new `(d, n)` matrix."""
         return np.array([self.variables[name] for name in names])
 
-    def can_cache(self, values_per_row: int) -> bool:
-        return values_per_row * max(self.total, self.n) <= _CACHE_VALUES
+    @property
+    def cache_room(self) -> float:
+        """How many derived values a part may keep for each row."""
+        return _CACHE_VALUES / max(self.total, self.n, 1)
 
     def _each(self, n: int, function: Callable[..., Array], *others: "Rows") -> "Rows":
         arrays = {

@@ -26,6 +26,8 @@ _FEW_COMPONENTS = 3
 _FEW_ROWS = 60
 # Up to this cost a round of moves may be wider, since a pass over few values is mostly overhead.
 _WIDEST_ROUND = 2e5
+# Beyond three rounds, the cost per component of a start from each may add up to this.
+_PATIENCE = 3e4
 # The share of a later round that starts afresh, in case the leader is in the wrong region.
 _FRESH = 0.2
 # The most optima of a sample that a census takes on to all the data.
@@ -145,10 +147,15 @@ class Search(Ascent):
     ) -> tuple[Climb, Evidence]:
         """The best climb once it has withstood as many moves as the evidence on it calls for."""
         usual, on_sample = self._n_moves(), self.pilot is not self.source
-        widest = max(usual, _WIDEST_ROUND / self._cost_of_start())
+        cost, unit = self._cost_of_start(), self.pilot.total_weight / self.pilot.n_units
+        widest = max(usual, _WIDEST_ROUND / cost)
+        # A sample's close optima are mostly its own, and not worth a long search.
+        most_rounds = (
+            2.0 if on_sample or self.model.refines else max(3.0, _PATIENCE * self.model.k / cost)
+        )
+        progress = max(2e-5 * self.pilot.total_weight, on_sample * unit)
         for _ in range(_MOST_ROUNDS):
-            # A sample's close optima are mostly its own, and not worth a long search.
-            count = int(usual * min(evidence.rounds, 2.0 if on_sample else np.inf)) - withstood
+            count = int(usual * min(evidence.rounds, most_rounds)) - withstood
             if count < usual / 3:
                 break
             count = int(np.clip(count, usual // 2, widest))
@@ -164,9 +171,8 @@ class Search(Ascent):
                 climb = race.climb
             elif len(race.climb) and on_sample:
                 self._runners_up.insert(0, take(race.climb.params, slice(2)))
-            if gain > 2e-5 * self.pilot.total_weight:
-                near = gain < NEAR * self.pilot.total_weight / self.pilot.n_units
-                withstood, evidence = 0, race.evidence + Evidence(rivals=int(near))
+            if gain > progress:
+                withstood, evidence = 0, race.evidence + Evidence(rivals=int(gain < NEAR * unit))
         return climb, evidence
 
     def _scale_up(self, climb: Climb, seeded: list[list[Params]]) -> Climb:
@@ -196,15 +202,18 @@ class Search(Ascent):
 
     def _n_starts(self) -> int:
         count = 64 if self.model.trimming else min(6 * self.model.k + 4, 40)
-        # Costly starts are fewer; moves then do more of the work. On a few dozen rows, more starts
-        # cost next to nothing.
-        cost = self._cost_of_start()
-        return self.effort.n_init or int(max(np.clip(4e5 / cost, 12, count), min(8e3 / cost, 200)))
+        # Costly starts are fewer; moves then do more of the work.
+        count = int(np.clip(4e5 / self._cost_of_start(), 12, count))
+        return self.effort.n_init or max(count, self._n_free())
 
     def _n_moves(self) -> int:
         """The moves in a round."""
-        count = 20 + 2 * self.model.k
+        count = max(20 + 2 * self.model.k, self._n_free() // 2)
         return min(count, 3 * (self.effort.n_init or count))
+
+    def _n_free(self) -> int:
+        """So many starts cost little more than one; on a few dozen rows they are many."""
+        return int(min(16_000 / self._cost_of_start(), 200))
 
     def _cost_of_start(self) -> float:
         return self.pilot.n_rows * (self.model.k + self.pilots.size(self.model) / 100.0)

@@ -10,7 +10,7 @@ from cwmix.arrays import Array, Tree, tree_map
 from cwmix.covariance.eigen import Eigen
 from cwmix.covariance.factor import Factor
 from cwmix.covariance.factor.algebra import variances
-from cwmix.covariance.structure import Chart, Structure
+from cwmix.covariance.structure import Chart
 from cwmix.engine.model import own_params
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.protocol import Params
@@ -174,10 +174,6 @@ def elliptical_chart(part: Elliptical, params: Params, gaps: bool) -> Local:
 
     local = Local(count(index, chart.size), at, blanked, notes, index)
     return replace(local, spreads=spreads, curved=curved and spreads)
-
-
-def is_diagonal(structure: Structure) -> bool:
-    return isinstance(structure, Eigen) and structure.code.endswith("I")
 
 
 def too_large(what: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from cwmix.arrays import Array
 from cwmix.covariance.structure import Structure
 from cwmix.engine.blocks import Block
-from cwmix.inference.charts import Local, is_diagonal, regression_chart
+from cwmix.inference.charts import Local, regression_chart
 from cwmix.parts.density.elliptical import Elliptical
 from cwmix.parts.joint import Joint
 from cwmix.parts.protocol import Params
@@ -61,7 +61,7 @@ def elliptical_law(part: Elliptical, params: Params, chart: Local, gaps: bool) -
     k, d = params["mean"].shape[1:]
     scale = part.scaling.scale
     # What gaps take from the information is worked out on whole matrices.
-    diagonal = is_diagonal(part.structure) and not gaps
+    diagonal = part.structure.diagonal and not gaps
 
     def moments(steps: Array, spreads: bool) -> tuple[Array, Array]:
         moved = chart.at(steps)

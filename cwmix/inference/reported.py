@@ -10,7 +10,6 @@ from cwmix.covariance.factor import Factor
 from cwmix.covariance.factor.algebra import variances
 from cwmix.engine.model import Model
 from cwmix.formula import Design
-from cwmix.inference.charts import is_diagonal
 from cwmix.parts.concomitant.logit import Logit
 from cwmix.parts.concomitant.proportions import Proportions
 from cwmix.parts.density.discrete import Categorical, Counts
@@ -145,7 +144,7 @@ def _elliptical(part: Elliptical, params: Params) -> Iterator[_Terms]:
         yield _Terms(_each("uniqueness", names), state["uniqueness"], np.inf)
     else:
         yield _Terms(_each("var", names), state["covariance"].diagonal(0, 2, 3), np.inf)
-        if len(names) <= MOST_COVARYING and not is_diagonal(structure):
+        if len(names) <= MOST_COVARYING and not structure.diagonal:
             first, second = np.triu_indices(len(names), 1)
             pairs = [f"cov({names[a]}, {names[b]})" for a, b in zip(first, second)]
             yield _Terms(pairs, state["covariance"][..., first, second])

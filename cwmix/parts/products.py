@@ -20,15 +20,14 @@ class Columns:
     """An `(m, n)` matrix that can list the products of its rows.
 
     Quadratic forms and cross-products are both linear in those products, so each takes one matrix
-    multiplication for all starts and components.
+    multiplication for all starts and components. If the first row is ones and the forms are
+    `diagonal` in the others, only the rows and their squares are needed.
     """
 
     def __init__(self, values: Array, rows: Rows) -> None:
         self.values = values
-        m = len(values)
-        self._n_products = m * (m + 1) // 2
-        self._keep = rows.can_cache(self._n_products)
-        self._products: Array | None = None
+        self._room = rows.cache_room
+        self._products: dict[bool, Array] = {}
 
     @cached_property
     def single(self) -> Self | None:
@@ -36,7 +35,7 @@ class Columns:
         if not np.abs(self.values).max(initial=0.0) < _MOST_ROUNDED:
             return None
         single = copy(self)
-        single.values, single._products = self.values.astype(np.float32), None
+        single.values, single._products = self.values.astype(np.float32), {}
         return single
 
     def combine(self, coef: Array) -> Array:
@@ -49,32 +48,40 @@ class Columns:
         sums = weights.reshape(-1, weights.shape[-1]) @ self.values.T
         return sums.astype(float, copy=False).reshape(*weights.shape[:2], -1)
 
-    def products(self, n_sets: int) -> Array | None:
+    def products(self, n_sets: int, diagonal: bool = False) -> Array | None:
         """The products, or None if for so few sets of weights they would not repay their cost."""
         m, n = self.values.shape
-        if m > 3 * n_sets + 6 or self._n_products * n > _MAX_PRODUCT_VALUES:
+        count = len(_pairs(m, diagonal)[0])
+        if not diagonal and (m > 3 * n_sets + 6 or count * n > _MAX_PRODUCT_VALUES):
             return None
-        if self._products is not None:
-            return self._products
-        products = np.empty((self._n_products, n), self.values.dtype)
-        start = 0
-        for i, row in enumerate(self.values):
-            np.multiply(row, self.values[i:], out=products[start : start + m - i])
-            start += m - i
-        if self._keep:
-            self._products = products
+        if diagonal in self._products:
+            return self._products[diagonal]
+        products = np.empty((count, n), self.values.dtype)
+        if diagonal:
+            products[:m] = self.values
+            np.square(self.values[1:], out=products[m:])
+        else:
+            start = 0
+            for i, row in enumerate(self.values):
+                np.multiply(row, self.values[i:], out=products[start : start + m - i])
+                start += m - i
+        if count <= self._room:
+            self._products[diagonal] = products
         return products
 
-    def cross(self, weights: Array, products: Array | None = None) -> Array:
-        """`(..., m, m)` sums of weight * z z' for non-negative weights `(..., n)`."""
+    def cross(self, weights: Array, products: Array | None = None, diagonal: bool = False) -> Array:
+        """`(..., m, m)` sums of weight * z z' for non-negative weights `(..., n)`.
+
+        If `diagonal`, only the first row, the first column and the diagonal are meaningful.
+        """
         m, n = self.values.shape
         sets = weights.reshape(-1, n)
         if products is None:
-            products = self.products(len(sets))
+            products = self.products(len(sets), diagonal)
         if products is None:
             sums = np.array([self.cross_about(0.0, row) for row in sets])
         else:
-            sums = (sets @ products.T).take(_triangle(m)[2], axis=1)
+            sums = (sets @ products.T).take(_pairs(m, diagonal)[2], axis=1)
         if sums.dtype != float:
             sums = sums * _raised_diagonal(m).reshape(sums.shape[1:])
         return sums.reshape(*weights.shape[:-1], m, m)
@@ -94,7 +101,7 @@ class Columns:
 def product_weights(matrices: Array) -> Array:
     """For symmetric `(..., m, m)` P, the w with z'Pz = w @ products."""
     m = matrices.shape[-1]
-    upper, multiplicity, _ = _triangle(m)
+    upper, multiplicity, _ = _pairs(m, False)
     return matrices.reshape(-1, m * m).take(upper, axis=1) * multiplicity
 
 
@@ -104,8 +111,12 @@ def _raised_diagonal(m: int) -> Array:
 
 
 @cache
-def _triangle(m: int) -> tuple[Array, Array, Array]:
+def _pairs(m: int, diagonal: bool) -> tuple[Array, Array, Array]:
+    """Each product's place in a flat matrix and how often it occurs; each place's product."""
     i, j = np.triu_indices(m)
-    position = np.empty((m, m), np.intp)
+    if diagonal:
+        needed = (i == 0) | (i == j)
+        i, j = i[needed], j[needed]
+    position = np.zeros((m, m), np.intp)
     position[i, j] = position[j, i] = np.arange(len(i))
     return i * m + j, np.where(i == j, 1.0, 2.0), position.ravel()

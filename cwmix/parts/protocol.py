@@ -165,6 +165,11 @@ class Part(Term):
         """The parameters of a contained part, as this part's."""
         return params
 
+    @property
+    def refines(self) -> bool:
+        """Whether there are discrete choices to `refine`."""
+        return type(self).refine is not Part.refine
+
     def refine(self, params: Params, stats: Tree) -> Params:
         """A costly search over discrete choices; `params` itself if there are none."""
         return params

@@ -46,8 +46,10 @@ class RoundedPoints:
 class Form:
     """The squared distance |factor @ (1, z)|^2 and the log of the determinant factor before it."""
 
-    def __init__(self, factor: Array, log_norm: Array, centre: Callable[[], Array]) -> None:
-        self.factor, self.log_norm = factor, log_norm
+    def __init__(
+        self, factor: Array, log_norm: Array, centre: Callable[[], Array], diagonal: bool
+    ) -> None:
+        self.factor, self.log_norm, self.diagonal = factor, log_norm, diagonal
         self.sets, self._centre = log_norm.size, centre
         # Components far tighter than their distance from the origin take moments about themselves.
         self.tight = self.anchor = None
@@ -62,15 +64,23 @@ class Form:
         return np.ascontiguousarray(self.factor.swapaxes(-1, -2)) @ self.factor
 
     @cached_property
-    def by_precision(self) -> tuple["Form", Array, "Form | None"]:
-        """This form with its sharp components blanked, which those are, and their own form."""
-        sharp = np.abs(self.factor).max((2, 3)) > _SHARP
+    def weights(self) -> Array:
+        """`(S K, products)`: the distance as a weighted sum of `Columns.products`."""
+        if not self.diagonal:
+            return product_weights(self.precision)
+        shift, scale = self.factor[..., 0], self.factor.diagonal(1, 2, 3)
+        terms = (shift * shift).sum(-1, keepdims=True), 2.0 * shift * scale, scale * scale
+        return np.concatenate(terms, axis=-1).reshape(self.sets, -1)
+
+    @cached_property
+    def by_precision(self) -> "tuple[Array, Form, Form] | None":
+        """Any components too sharp for single precision, a form that blanks them, and their own."""
+        sharp, centre = np.abs(self.factor).max((2, 3)) > _SHARP, self._centre
         if not sharp.any():
-            return Form(self.factor, self.log_norm, self._centre), sharp, None
-        centre = self._centre
-        blunt = Form(self.factor * ~sharp[..., None, None], self.log_norm, centre)
-        own = self.factor[sharp][None], self.log_norm[sharp][None], lambda: centre()[sharp][None]
-        return blunt, sharp, Form(*own)
+            return None
+        blunt = Form(self.factor * ~sharp[..., None, None], self.log_norm, centre, self.diagonal)
+        factor, log_norm = self.factor[sharp][None], self.log_norm[sharp][None]
+        return sharp, blunt, Form(factor, log_norm, lambda: centre()[sharp][None], self.diagonal)
 
 
 @dataclass(slots=True)
@@ -93,11 +103,11 @@ def measure(form: Form, points: Points, slope: float, shift: Array | float) -> M
         value = _squared_length(form.factor @ completion.filled, slope, shift)
         return Measurement(value, _cross_with_gaps(form, completion), completion)
 
-    products = points.products(form.sets)
+    products = points.products(form.sets, form.diagonal)
     if products is None or form.tight:
         value = _distances(form, points.values, slope, shift)
     else:
-        weights = product_weights(form.precision) * slope
+        weights = form.weights * slope
         weights[:, 0] += shift.ravel()
         value = (weights.astype(products.dtype, copy=False) @ products).reshape(shape)
 
@@ -105,10 +115,10 @@ def measure(form: Form, points: Points, slope: float, shift: Array | float) -> M
 
 
 def _measure_rounded(form: Form, points: RoundedPoints, slope: float, shift: Array) -> Measurement:
-    blunt_form, sharp, sharp_form = form.by_precision
+    if form.by_precision is None:
+        return measure(form, points.single, slope, shift)
+    sharp, blunt_form, sharp_form = form.by_precision
     blunt = measure(blunt_form, points.single, slope, shift)
-    if sharp_form is None:
-        return blunt
     exact = measure(sharp_form, points.double, slope, shift[sharp][None])
     blunt.value[sharp] = exact.value[0]
 
@@ -123,6 +133,11 @@ def _measure_rounded(form: Form, points: RoundedPoints, slope: float, shift: Arr
 class Quadratic(Term):
     """A Gaussian term: a `Form` on `Points`, updated from `Moments`."""
 
+    @property
+    def diagonal(self) -> bool:
+        """Whether the variables are independent within a component."""
+        return False
+
     @abstractmethod
     def form(self, params: Any) -> tuple[Array, Array]:
         """The factor `(S, K, r, 1 + m)` and the log-determinant term `(S, K)`."""
@@ -132,7 +147,7 @@ class Quadratic(Term):
         return params["mean"]
 
     def prepare(self, params: Any) -> Any:
-        return Form(*self.form(params), partial(self.centre, params))
+        return Form(*self.form(params), partial(self.centre, params), self.diagonal)
 
     def rounded(self, block: Points) -> Any:
         return block if block.gaps or not block.single else RoundedPoints(block.single, block)
@@ -164,21 +179,30 @@ class Quadratic(Term):
         return block.gaps.log_scale + 0.5 * (LOG_2PI + 1.0) * block.gaps.count
 
 
-def centred_moments(cross: Array, anchor: Array | None, mass: Array | None = None) -> Moments:
-    """Moments from cross-products about `anchor`; `mass` divides the scatter if it is given."""
+def centred_moments(
+    cross: Array, anchor: Array | None, mass: Array | None = None, diagonal: bool = False
+) -> Moments:
+    """Moments from cross-products about `anchor`; `mass` divides the scatter if it is given.
+
+    If `diagonal`, the scatter is only its diagonal.
+    """
     weight = cross[..., 0, 0]
-    scaled = cross[..., 1:] / weight[..., None, None]
-    mean = scaled[..., 0, :]
-    squares = mean[..., :, None] * mean[..., None, :]
+    mean = cross[..., 0, 1:] / weight[..., None]
     # The diagonal is kept just above its rounding error. That makes the component tight, so
     # the next pass measures it about its own centre, exactly.
-    np.einsum("...ii->...i", squares)[...] *= 1.0 - 2e-14
-    scatter = scaled[..., 1:, :] - squares
+    shrink = 1.0 - 2e-14
+    if diagonal:
+        second, squares = cross.diagonal(0, 2, 3)[..., 1:], mean * mean * shrink
+    else:
+        second, squares = cross[..., 1:, 1:], mean[..., :, None] * mean[..., None, :]
+        np.einsum("...ii->...i", squares)[...] *= shrink
+    each = (..., None) if diagonal else (..., None, None)
+    scatter = second / weight[each] - squares
     if mass is None:
         mass = weight
     else:
         # Divide by the posterior mass, not the t weights (Peel and McLachlan 2000).
-        scatter *= (weight / mass)[..., None, None]
+        scatter *= (weight / mass)[each]
     if anchor is not None:
         mean = mean + anchor[..., 1:]
     return {"root_share": root_share(mass), "mean": mean, "scatter": scatter}
@@ -210,7 +234,7 @@ def _squared_length(whitened: Array, slope: float, shift: Array) -> Array:
 
 
 def _cross(form: Form, points: Points, weights: Array, products: Array | None = None) -> Array:
-    sums = points.cross(weights, products)
+    sums = points.cross(weights, products, form.diagonal)
     if form.tight and form.anchor is not None:
         for index in form.tight:
             sums[index] = points.cross_about(form.anchor[index][:, None], weights[index])

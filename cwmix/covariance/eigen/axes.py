@@ -34,7 +34,9 @@ def diagonal(matrices: Array) -> Array:
 
 
 def from_diagonal(values: Array) -> Array:
-    return values[..., None] * np.eye(values.shape[-1])
+    matrices = np.zeros((*values.shape, values.shape[-1]))
+    np.einsum("...ii->...i", matrices)[...] = values
+    return matrices
 
 
 def pool(weights: Array, matrices: Array) -> Array:

@@ -63,6 +63,10 @@ class Eigen(Structure):
         return self.code
 
     @property
+    def diagonal(self) -> bool:
+        return self._letters[2] == "I"
+
+    @property
     def _letters(self) -> str:
         return _ONE_DIMENSIONAL.get(self.code, self.code)
 

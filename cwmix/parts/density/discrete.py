@@ -64,7 +64,9 @@ class Categorical(TunedPart):
         positions = np.nan_to_num(rows.stack(self.names) + self.firsts[:, None], nan=total)
         codes = _Codes(positions.astype(np.int32), total)
         return (
-            _Codes(codes.positions, total, codes.indicators()) if rows.can_cache(total) else codes
+            _Codes(codes.positions, total, codes.indicators())
+            if total <= rows.cache_room
+            else codes
         )
 
     def initial(self, k: int) -> Params:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cwmix.arrays import Array, Tree
+from cwmix.covariance.eigen.axes import from_diagonal
 from cwmix.covariance.factor import Factor
 from cwmix.covariance.structure import State, Structure
 from cwmix.engine.rows import Rows
@@ -40,6 +41,14 @@ class Elliptical(Quadratic, TunedPart):
     @property
     def rows_needed(self) -> int:
         return max(self.structure.rows_needed(len(self.names)), 1)
+
+    @property
+    def diagonal(self) -> bool:
+        return self.structure.diagonal and len(self.names) > 1
+
+    @property
+    def refines(self) -> bool:
+        return type(self.structure).refine is not Structure.refine
 
     @property
     def _means_in_span(self) -> bool:
@@ -102,19 +111,24 @@ class Elliptical(Quadratic, TunedPart):
 
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         if not self.tails:
-            return super().pool(prepared, stats)
+            return centred_moments(stats, prepared.anchor, diagonal=self.diagonal)
         form, dof = prepared
-        moments = centred_moments(stats["cross"], form.anchor, stats["mass"])
+        moments = centred_moments(stats["cross"], form.anchor, stats["mass"], self.diagonal)
         if self._means_in_span:
             # A constrained mean is drawn to the rows' centre by their mean t weight.
             moments["pull"] = stats["cross"][..., 0, 0] / stats["mass"]
         return {**moments, "tail": self.tails.propose(dof, stats, len(self.names))}
 
     def update(self, params: Params, stats: Moments) -> Params:
+        scatter = stats["scatter"]
+        if scatter.ndim == 3:
+            scatter = from_diagonal(scatter * self.scaling.scale**2)
+        else:
+            scatter = scatter * self._units
         state = self.structure.fit(
             stats["root_share"] ** 2,
             self.means(stats),
-            stats["scatter"] * self._units,
+            scatter,
             params.get("state"),
             **({"pull": stats["pull"]} if "pull" in stats else {}),
         )
@@ -125,10 +139,13 @@ class Elliptical(Quadratic, TunedPart):
         """Parameters from scaled means and a state; a collapsed component gets NaN."""
         if "mean" in state:
             mean = (state["mean"] - self.scaling.centre) / self.scaling.scale
-        covariance = state["covariance"] / self._units
-        whitener = inverse_cholesky(covariance)
+        variances = state["covariance"].diagonal(0, 2, 3) / self.scaling.scale**2
+        if self.diagonal:
+            whitener = from_diagonal(inverse_cholesky(variances[..., None, None])[..., 0, 0])
+        else:
+            whitener = inverse_cholesky(state["covariance"] / self._units)
         pivots = whitener.diagonal(0, 2, 3) ** -2.0
-        lost = collapsed(pivots, covariance.diagonal(0, 2, 3), mean, self._floor)
+        lost = collapsed(pivots, variances, mean, self._floor)
         if lost.any():
             whitener[lost.any(-1)] = np.nan
         params = {"mean": mean, "whitener": whitener, "state": state}
@@ -138,7 +155,7 @@ class Elliptical(Quadratic, TunedPart):
         return blend(old, new, fraction, ("dof",))
 
     def refine(self, params: Params, stats: Moments) -> Params:
-        if type(self.structure).refine is Structure.refine:
+        if not self.refines:
             return params
         # The means stay as they are, so the scatter is taken about them.
         shift = stats["mean"] - params["mean"]
@@ -167,6 +184,9 @@ class Elliptical(Quadratic, TunedPart):
     def thinness(self, params: Params, shares: Array) -> Array | None:
         if not self.structure.rows_needed(len(self.names)):
             return None
+        if self.diagonal:
+            variances = self.covariances(params).diagonal(0, 2, 3)
+            return (variances / (shares[:, None] @ variances)).min(-1)
         pooled = np.einsum("sk,skij->sij", shares, self.covariances(params)) / self._units
         whitener = params["whitener"]
         return 1.0 / eigh(whitener @ pooled[:, None] @ whitener.swapaxes(2, 3))[0][..., -1]
