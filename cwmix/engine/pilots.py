@@ -12,6 +12,7 @@ from cwmix.engine.starts import Cloud
 _FEWEST_ROWS = 1500
 _ROWS_PER_PARAMETER = 12
 _FEWEST_UNITS = 100
+_UNITS_PER_COMPONENT = 75
 # The most rows searched for small clusters, and held in memory from a distributed source.
 _POOL_ROWS = 100_000
 
@@ -35,10 +36,12 @@ class Pilots:
         """An even sample with enough rows for the model; all the data if that is not much more."""
         source = self.source
         widest = max(part.rows_needed for part in model.parts)
+        per_unit = source.n_rows / source.n_units
         wanted = max(
             _FEWEST_ROWS,
             min(_ROWS_PER_PARAMETER * self.size(model), model.k * max(15 * widest, 150)),
-            _FEWEST_UNITS * source.n_rows // source.n_units,
+            _FEWEST_UNITS * per_unit,
+            min(_UNITS_PER_COMPONENT * model.k * per_unit, 4 * _FEWEST_ROWS),
         )
         # Few distinct sizes, so that models share samples and what is derived from them.
         rows = int(_FEWEST_ROWS * 2.0 ** np.ceil(np.log2(wanted / _FEWEST_ROWS) - 0.25))
@@ -52,10 +55,11 @@ class Pilots:
     def second(self, model: Model, fit: Solution, growth: int, rng: np.random.Generator) -> Dataset:
         """A sample with all the units that `fit` fits worst, which is where small clusters are.
 
-        Weights make up for their being oversampled. It is about `growth` times the first.
+        Weights make up for their being oversampled. It is about `growth` times the first, or the
+        whole pool if that is less than twice as much.
         """
         pool, size = self.pool, self.first(model).n_units * growth
-        if 1.25 * size >= pool.n_units:
+        if 2.5 * size >= pool.n_units:
             return pool
         scores = np.concatenate(pool.map(partial(unit_scores, fit[0], fit[0].prepare(fit[1]))), -1)[
             0

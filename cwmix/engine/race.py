@@ -203,5 +203,5 @@ class Race:
         """Whether a start is on its way to a fit that is `gap` above it and `apart` from it."""
         reach = np.minimum(10.0 * gain, max(0.15 * self._unit, 1e-4 * self._total))
         # On a sample, optima that differ by a row or two would be one on all the data.
-        alike = (1.0 if self._sample else 0.03) * self._unit
+        alike = (0.5 if self._sample else 0.03) * self._unit
         return apart < 2.0 * np.minimum(np.abs(gap), reach) + alike

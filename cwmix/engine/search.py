@@ -20,10 +20,11 @@ _FEWEST_PASSES = 30
 _MOST_ROUNDS = 30
 # Random starts of a quick search, beside those that other models' fits suggest.
 _QUICK_STARTS = 3
-# Moves are not tried if this share of the starts agree on few components, none under so many rows.
+# Moves are not tried if this share of the starts agree on so few components, none of them small.
 _AGREEMENT = 0.5
 _FEW_COMPONENTS = 3
-_FEW_ROWS = 60
+# A component is small below this many rows. Any few of them can make another optimum.
+_FEW_ROWS = 30
 # Up to this cost a round of moves may be wider, since a pass over few values is mostly overhead.
 _WIDEST_ROUND = 2e5
 # Beyond three rounds, the cost per component of a start from each may add up to this.
@@ -114,8 +115,8 @@ class Search(Ascent):
 
     def _mend(self, climb: Climb, evidence: Evidence) -> Climb:
         """Try moves from the best fit, unless the starts leave no doubt of it."""
-        smallest = climb.params[0]["share"][0].min() * self.pilot.n_rows
-        if self.model.k <= _FEW_COMPONENTS and smallest > _FEW_ROWS and evidence.agreed(_AGREEMENT):
+        plain = self.model.k <= _FEW_COMPONENTS and not _has_small_component(climb)
+        if plain and evidence.agreed(_AGREEMENT):
             return climb
         climb, evidence = self._move_on(climb, evidence)
         self.tally.unsure = evidence.rivals > 0 and evidence.agreeing <= 1
@@ -138,7 +139,7 @@ class Search(Ascent):
             # A finalist that still leads has already withstood those moves.
             withstood = count * race.leader_among(race.climb.n_entered - count)
             climb, evidence = self._move_on(race.climb, race.evidence, withstood)
-            if not evidence.rivals or self.pilot is self.source:
+            if self.pilot is self.source or not (evidence.rivals or _has_small_component(climb)):
                 break
         return climb
 
@@ -155,7 +156,8 @@ class Search(Ascent):
         )
         progress = max(2e-5 * self.pilot.total_weight, on_sample * unit)
         for _ in range(_MOST_ROUNDS):
-            count = int(usual * min(evidence.rounds, most_rounds)) - withstood
+            rounds = max(evidence.rounds, 1.5 * _has_small_component(climb))
+            count = int(usual * min(rounds, most_rounds)) - withstood
             if count < usual / 3:
                 break
             count = int(np.clip(count, usual // 2, widest))
@@ -217,3 +219,7 @@ class Search(Ascent):
 
     def _cost_of_start(self) -> float:
         return self.pilot.n_rows * (self.model.k + self.pilots.size(self.model) / 100.0)
+
+
+def _has_small_component(climb: Climb) -> bool:
+    return bool(climb.params[0]["share"][0].min() * climb.source.n_rows < _FEW_ROWS)
