@@ -44,6 +44,11 @@ class Structure(ABC):
         """Whether the covariances are diagonal, so that `fit` reads only the scatter's diagonal."""
         return False
 
+    @property
+    def pooled(self) -> bool:
+        """Whether there is one full covariance, so that `fit` reads only the mean scatter."""
+        return False
+
     @abstractmethod
     def fit(self, mass: Array, mean: Array, scatter: Array, previous: State | None) -> State:
         """Lower the sum of mass * (log|Sigma| + tr(Sigma^-1 scatter)) over components.

@@ -61,9 +61,9 @@ class Pilots:
         pool, size = self.pool, self.first(model).n_units * growth
         if 2.5 * size >= pool.n_units:
             return pool
-        scores = np.concatenate(pool.map(partial(unit_scores, fit[0], fit[0].prepare(fit[1]))), -1)[
-            0
-        ]
+        fitted, params = fit
+        score = partial(unit_scores, fitted, fitted.prepare(params))
+        scores = np.concatenate(pool.map(score), -1)[0]
         if pool.whole.sizes is not None:
             scores = scores / pool.whole.sizes
         n_worst = size // 4

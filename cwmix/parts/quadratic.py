@@ -19,6 +19,8 @@ LOG_2PI = float(np.log(2.0 * np.pi))
 _TIGHT = 1e3
 # The same limit for single precision.
 _SHARP = 25.0
+# From this many variables, components that share a covariance are cheaper to measure together.
+_WIDE = 10
 # "root_share" (S, K), "mean" (S, K, m) and "scatter" (S, K, m, m) about the mean.
 Moments = dict[str, Array]
 
@@ -44,10 +46,19 @@ class RoundedPoints:
 
 
 class Form:
-    """The squared distance |factor @ (1, z)|^2 and the log of the determinant factor before it."""
+    """The squared distance |factor @ (1, z)|^2 and the log of the determinant factor before it.
+
+    If it is `pooled`, the components differ only in their centres, and of their second moments only
+    the sum is wanted.
+    """
 
     def __init__(
-        self, factor: Array, log_norm: Array, centre: Callable[[], Array], diagonal: bool
+        self,
+        factor: Array,
+        log_norm: Array,
+        centre: Callable[[], Array],
+        diagonal: bool,
+        pooled: bool = False,
     ) -> None:
         self.factor, self.log_norm, self.diagonal = factor, log_norm, diagonal
         self.sets, self._centre = log_norm.size, centre
@@ -58,6 +69,16 @@ class Form:
             self.tight = list(zip(*np.nonzero(tight)))
             self.anchor = np.zeros((*tight.shape, factor.shape[-1]))
             self.anchor[tight, 1:] = centre()[tight]
+        self.pooled = pooled and not self.tight and factor.shape[1] > 1 and factor.shape[2] >= _WIDE
+
+    @cached_property
+    def by_offsets(self) -> "tuple[Form, Array]":
+        """The first component's form, and what each distance adds to it, linear in (1, z)."""
+        first = self.factor[:, :1]
+        offsets = self.factor[..., 0] - first[..., 0]
+        linear = 2.0 * offsets @ first[:, 0]
+        linear[..., 0] += (offsets * offsets).sum(-1)
+        return Form(first, self.log_norm[:, :1], self._centre, False), linear
 
     @cached_property
     def precision(self) -> Array:
@@ -103,6 +124,14 @@ def measure(form: Form, points: Points, slope: float, shift: Array | float) -> M
         value = _squared_length(form.factor @ completion.filled, slope, shift)
         return Measurement(value, _cross_with_gaps(form, completion), completion)
 
+    if form.pooled:
+        first, linear = form.by_offsets
+        linear = linear * slope
+        linear[..., 0] += shift
+        value = points.combine(linear)
+        value += measure(first, points, slope, 0.0).value
+        return Measurement(value, lambda weights, resp: _cross(form, points, weights))
+
     products = points.products(form.sets, form.diagonal)
     if products is None or form.tight:
         value = _distances(form, points.values, slope, shift)
@@ -138,6 +167,11 @@ class Quadratic(Term):
         """Whether the variables are independent within a component."""
         return False
 
+    @property
+    def pooled(self) -> bool:
+        """Whether the components share one full covariance."""
+        return False
+
     @abstractmethod
     def form(self, params: Any) -> tuple[Array, Array]:
         """The factor `(S, K, r, 1 + m)` and the log-determinant term `(S, K)`."""
@@ -147,7 +181,7 @@ class Quadratic(Term):
         return params["mean"]
 
     def prepare(self, params: Any) -> Any:
-        return Form(*self.form(params), partial(self.centre, params), self.diagonal)
+        return Form(*self.form(params), partial(self.centre, params), self.diagonal, self.pooled)
 
     def rounded(self, block: Points) -> Any:
         return block if block.gaps or not block.single else RoundedPoints(block.single, block)
@@ -180,11 +214,15 @@ class Quadratic(Term):
 
 
 def centred_moments(
-    cross: Array, anchor: Array | None, mass: Array | None = None, diagonal: bool = False
+    cross: Array,
+    anchor: Array | None,
+    mass: Array | None = None,
+    diagonal: bool = False,
+    pooled: bool = False,
 ) -> Moments:
     """Moments from cross-products about `anchor`; `mass` divides the scatter if it is given.
 
-    If `diagonal`, the scatter is only its diagonal.
+    If `diagonal`, the scatter is only its diagonal. If `pooled`, there is one for all components.
     """
     weight = cross[..., 0, 0]
     mean = cross[..., 0, 1:] / weight[..., None]
@@ -203,6 +241,8 @@ def centred_moments(
     else:
         # Divide by the posterior mass, not the t weights (Peel and McLachlan 2000).
         scatter *= (weight / mass)[each]
+    if pooled:
+        scatter = np.einsum("sk,skij->sij", mass / mass.sum(1, keepdims=True), scatter)[:, None]
     if anchor is not None:
         mean = mean + anchor[..., 1:]
     return {"root_share": root_share(mass), "mean": mean, "scatter": scatter}
@@ -234,6 +274,11 @@ def _squared_length(whitened: Array, slope: float, shift: Array) -> Array:
 
 
 def _cross(form: Form, points: Points, weights: Array, products: Array | None = None) -> Array:
+    if form.pooled:
+        k = weights.shape[1]
+        sums = (points.cross(weights.sum(1, keepdims=True)) / k).repeat(k, axis=1)
+        sums[..., 0, :] = sums[..., 0] = points.sums(weights)
+        return sums
     sums = points.cross(weights, products, form.diagonal)
     if form.tight and form.anchor is not None:
         for index in form.tight:

@@ -67,6 +67,10 @@ class Eigen(Structure):
         return self._letters[2] == "I"
 
     @property
+    def pooled(self) -> bool:
+        return self.code == "EEE"
+
+    @property
     def _letters(self) -> str:
         return _ONE_DIMENSIONAL.get(self.code, self.code)
 

@@ -47,6 +47,10 @@ class Elliptical(Quadratic, TunedPart):
         return self.structure.diagonal and len(self.names) > 1
 
     @property
+    def pooled(self) -> bool:
+        return self.structure.pooled
+
+    @property
     def refines(self) -> bool:
         return type(self.structure).refine is not Structure.refine
 
@@ -111,9 +115,11 @@ class Elliptical(Quadratic, TunedPart):
 
     def pool(self, prepared: Any, stats: Tree) -> Tree:
         if not self.tails:
-            return centred_moments(stats, prepared.anchor, diagonal=self.diagonal)
+            return centred_moments(stats, prepared.anchor, None, self.diagonal, self.pooled)
         form, dof = prepared
-        moments = centred_moments(stats["cross"], form.anchor, stats["mass"], self.diagonal)
+        moments = centred_moments(
+            stats["cross"], form.anchor, stats["mass"], self.diagonal, self.pooled
+        )
         if self._means_in_span:
             # A constrained mean is drawn to the rows' centre by their mean t weight.
             moments["pull"] = stats["cross"][..., 0, 0] / stats["mass"]
@@ -125,6 +131,8 @@ class Elliptical(Quadratic, TunedPart):
             scatter = from_diagonal(scatter * self.scaling.scale**2)
         else:
             scatter = scatter * self._units
+        if self.pooled:
+            scatter = np.broadcast_to(scatter, (*stats["mean"].shape, len(self.names)))
         state = self.structure.fit(
             stats["root_share"] ** 2,
             self.means(stats),
@@ -142,6 +150,9 @@ class Elliptical(Quadratic, TunedPart):
         variances = state["covariance"].diagonal(0, 2, 3) / self.scaling.scale**2
         if self.diagonal:
             whitener = from_diagonal(inverse_cholesky(variances[..., None, None])[..., 0, 0])
+        elif self.pooled:
+            whitener = inverse_cholesky(state["covariance"][:, :1] / self._units)
+            whitener = whitener.repeat(mean.shape[1], axis=1)
         else:
             whitener = inverse_cholesky(state["covariance"] / self._units)
         pivots = whitener.diagonal(0, 2, 3) ** -2.0
