@@ -16,7 +16,7 @@ from cwmix.engine.trimming import Cutoff, central_in_x, find_cutoff
 from cwmix.parts.protocol import Collect, Params
 
 # The size of an (S, K, rows) array that stays in the cache; more starts are taken in turns.
-_CACHED_BYTES = 800_000
+_CACHED_BYTES = 1_600_000
 # A rule for which units count, from their `(S, units)` scores.
 Cut = Callable[[Array], Cutoff]
 

@@ -20,6 +20,8 @@ _FEWEST_PASSES = 30
 _MOST_ROUNDS = 30
 # Random starts of a quick search, beside those that other models' fits suggest.
 _QUICK_STARTS = 3
+# And how many of its finalists go on from a sample to more of the data.
+_QUICK_FINALISTS = 3
 # Moves are not tried if this share of the starts agree on so few components, none of them small.
 _AGREEMENT = 0.5
 _FEW_COMPONENTS = 3
@@ -188,6 +190,8 @@ class Search(Ascent):
         for source in self.pilots.later(self.model):
             if source is not climb.source:
                 climb = self._climb(source, params, coarse=n_starts(params) > 1)
+            if self.effort.quick and len(climb) > _QUICK_FINALISTS:
+                climb.keep(np.argsort(-scores(climb))[:_QUICK_FINALISTS])
             if len(climb) > 1 or source is not self.source:
                 self._race(climb)
             params = climb.params if len(climb) else params
