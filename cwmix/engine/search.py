@@ -18,8 +18,10 @@ from cwmix.parts.protocol import Params
 
 _FEWEST_PASSES = 30
 _MOST_ROUNDS = 30
-# Random starts of a quick search, beside those that other models' fits suggest.
+# Random starts of a quick search, beside those that other models' fits suggest. Starts with few
+# components are cheap and have few fits to split, so they number at least so many components.
 _QUICK_STARTS = 3
+_QUICK_COMPONENTS = 24
 # And how many of its finalists go on from a sample to more of the data.
 _QUICK_FINALISTS = 3
 # Moves are not tried if this share of the starts agree on so few components, none of them small.
@@ -62,7 +64,7 @@ class Search(Ascent):
         seeded = [incumbent.params] if incumbent else []
         if effort.quick:
             seeded += self._entrants().agglomerated()
-        count = _QUICK_STARTS if helped else self._n_starts()
+        count = max(_QUICK_STARTS, _QUICK_COMPONENTS // model.k) if helped else self._n_starts()
         starts = join([*seeded, self._entrants().first(count, relatives)])
         race, starts = self._first_race(starts, len(seeded))
         climb, hopeless = race.climb, not len(race.climb)
