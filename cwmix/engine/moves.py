@@ -24,7 +24,7 @@ class Moves:
     """A plan of `count` starts with k components, from a fit's `(K, units)` log-densities.
 
     If the fit has k - 1 components, one is added and none is taken away. A new component gets at
-    least `needed` units. To `shake`, half of the starts refit the same components to some of their
+    least `needed` units. To `shake`, most of the starts refit the same components to some of their
     units, which makes the parts choose afresh whatever is discrete in them.
     """
 
@@ -49,7 +49,7 @@ class Moves:
 
         self._kinds = _KINDS[np.arange(count) % len(_KINDS)]
         if shake and present == k:
-            self._kinds[count // 2 :] = _SHAKE
+            self._kinds[count // 4 :] = _SHAKE
         # Within each kind, the components take turns to be cut.
         turns = np.concatenate([rng.permutation(present) for _ in range(count // present + 1)])
         self._donors = turns[np.argsort(np.argsort(self._kinds, kind="stable"))]
@@ -95,7 +95,7 @@ class Moves:
         resp[few, freed[few], units] = 1.0 / self._cloud.weights[units]
 
         shaken = kinds == _SHAKE
-        rates = rng.uniform(0.4, 1.0, (shaken.sum(), 1, 1))
+        rates = rng.uniform(0.1, 0.6, (shaken.sum(), 1, 1))
         drawn = rng.random((len(rates), 1, resp.shape[2])) < rates
         resp[shaken] = self._posterior * self._counted * (drawn + 1e-3)
         return self._cloud.finish(resp, 1e-3 * (rng.random(len(kinds)) < 0.5))
