@@ -160,3 +160,11 @@ PROBLEMS = {
     "trimmed lines, k=3": partial(lines, 24, 500, 2, 3, stray=0.08, trim=0.1),
     "latent classes, k=5": partial(latent_classes, 25, 1500, 10, 5),
 }
+
+# Optima so seldom reached that every run of the benchmark could miss them, and seem to succeed.
+# They are the best of up to 100 default calls and 8 with `n_init=600`.
+RECORDS = {
+    "penguins, cwm, k=4": -5123.531,
+    "tourism_sim, fmr, k=4": -176.089,
+    "blobs, d=3, k=25": -71406.013,
+}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.peers import run_r
-from benchmarks.problems import PROBLEMS, Problem
+from benchmarks.problems import PROBLEMS, RECORDS, Problem
 from benchmarks.tables import print_table
 from cwmix import CwmixError, MixtureResults
 
@@ -19,10 +19,11 @@ PEER_SECONDS = 15
 SLACK = 0.01
 NOTE = (
     f"A hit is a log-likelihood within {SLACK} of the best known: the best of all runs here, "
-    "of a search with 200 starts and of a start from the simulated truth, spikes aside. cwmix "
-    f"runs {SEEDS} seeds on one thread. A peer runs its default call with {PEER_SEEDS} seeds, or "
-    f"as many as R finishes in {PEER_SECONDS} s. Peers stop early, so each is credited with the "
-    "optimum that cwmix converges to from its labels. A dash means the peer has no such model."
+    "of a search with 200 starts, of a start from the simulated truth and of any record, spikes "
+    f"aside. cwmix runs {SEEDS} seeds on one thread. A peer runs its default call with "
+    f"{PEER_SEEDS} seeds, or as many as R finishes in {PEER_SECONDS} s. Peers stop early, so each "
+    "is credited with the optimum that cwmix converges to from its labels. A dash means the peer "
+    "has no such model."
 )
 
 
@@ -52,6 +53,7 @@ def _measure(name: str) -> dict[str, Any]:
     seconds = (process_time() - begun) / SEEDS
     peers = [[_llf(problem, init=labels) for labels in run(problem)] for run in (_sklearn, _r)]
     known = [_llf(problem, n_init=200, random_state=SEEDS), *ours, *peers[0], *peers[1]]
+    known.append(RECORDS.get(name, -np.inf))
     if "truth" in problem.data:
         known.append(_llf(problem, init="truth"))
     hits = [(sum(llf > max(known) - SLACK for llf in runs), len(runs)) for runs in (ours, *peers)]
