@@ -18,11 +18,11 @@ from cwmix.parts.protocol import Params
 
 _FEWEST_PASSES = 30
 _MOST_ROUNDS = 30
-# Random starts of a quick search, beside those that other models' fits suggest. Starts with few
-# components are cheap and have few fits to split, so they number at least so many components.
+# Random starts of a quick search, beside those that other models' fits suggest.
 _QUICK_STARTS = 3
+# A small k is cheap and has few components to split, so starts times k is at least about this.
 _QUICK_COMPONENTS = 24
-# And how many of its finalists go on from a sample to more of the data.
+# How many finalists of a quick search go on from a sample to more of the data.
 _QUICK_FINALISTS = 3
 # Moves are not tried if this share of the starts agree on so few components, none of them small.
 _AGREEMENT = 0.5

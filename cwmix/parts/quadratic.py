@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cwmix.arrays import Array, Tree
+from cwmix.covariance.eigen.axes import pool
 from cwmix.engine.rows import Rows
 from cwmix.parts.gaps import Completion, Gaps
 from cwmix.parts.products import Columns, product_weights
@@ -242,7 +243,7 @@ def centred_moments(
         # Divide by the posterior mass, not the t weights (Peel and McLachlan 2000).
         scatter *= (weight / mass)[each]
     if pooled:
-        scatter = np.einsum("sk,skij->sij", mass / mass.sum(1, keepdims=True), scatter)[:, None]
+        scatter = pool(mass / mass.sum(1, keepdims=True), scatter)
     if anchor is not None:
         mean = mean + anchor[..., 1:]
     return {"root_share": root_share(mass), "mean": mean, "scatter": scatter}
@@ -275,6 +276,7 @@ def _squared_length(whitened: Array, slope: float, shift: Array) -> Array:
 
 def _cross(form: Form, points: Points, weights: Array, products: Array | None = None) -> Array:
     if form.pooled:
+        # Only the sum of the second moments is read, so each component gets an equal part of it.
         k = weights.shape[1]
         sums = (points.cross(weights.sum(1, keepdims=True)) / k).repeat(k, axis=1)
         sums[..., 0, :] = sums[..., 0] = points.sums(weights)
